@@ -1,0 +1,1 @@
+"""A low-latency task queue for Python on Redis."""

@@ -1,0 +1,159 @@
+"""Every error the library raises, and the signals a task can raise."""
+
+from datetime import timedelta
+from typing import ClassVar
+
+
+class FlexiqError(Exception):
+    """The base of all the library's errors.
+
+    `reason` is the stable, machine-readable code; `kind` is the broad class it falls in.
+    """
+
+    reason: ClassVar[str] = "INTERNAL"
+    kind: ClassVar[str] = "Internal"
+
+
+class InvalidRequest(FlexiqError, ValueError):
+    """A value was malformed or out of range. Nothing was written."""
+
+    reason = "INVALID_REQUEST"
+    kind = "InvalidArgument"
+
+
+class UnsupportedValue(InvalidRequest, TypeError):
+    """An argument or result would not come back equal."""
+
+    reason = "UNSUPPORTED_VALUE"
+
+
+class PayloadTooLarge(InvalidRequest):
+    reason = "PAYLOAD_TOO_LARGE"
+
+
+class UndecodablePayload(FlexiqError):
+    """Stored bytes are not a payload that this process can read."""
+
+    reason = "UNDECODABLE_PAYLOAD"
+    kind = "DataLoss"
+
+
+class KeyMissing(FlexiqError):
+    """The bytes are sealed with a key that this process does not hold."""
+
+    reason = "ENCRYPTION_KEY_MISSING"
+    kind = "FailedPrecondition"
+
+
+class RedisUnavailable(FlexiqError, ConnectionError):
+    """Redis did not answer within the deadline."""
+
+    reason = "REDIS_UNAVAILABLE"
+    kind = "Unavailable"
+
+
+class RedisRefused(FlexiqError):
+    """Redis answered, but its credentials, version or settings rule out the request."""
+
+    reason = "REDIS_REFUSED"
+    kind = "FailedPrecondition"
+
+
+class RedisFull(FlexiqError):
+    reason = "OUT_OF_MEMORY"
+    kind = "ResourceExhausted"
+
+
+class NotDurable(FlexiqError):
+    """The primary has the jobs, but the replicas or the disk did not confirm them in time."""
+
+    reason = "NOT_DURABLE"
+    kind = "DeadlineExceeded"
+
+
+class FormatTooNew(FlexiqError):
+    reason = "FORMAT_TOO_NEW"
+    kind = "FailedPrecondition"
+
+
+class NotFound(FlexiqError, LookupError):
+    reason = "NOT_FOUND"
+    kind = "NotFound"
+
+
+class JobNotFound(NotFound):
+    reason = "JOB_NOT_FOUND"
+
+
+class DuplicateJob(FlexiqError):
+    """A transaction held a job whose unique key is taken."""
+
+    reason = "DUPLICATE_JOB"
+    kind = "AlreadyExists"
+
+
+class WrongState(FlexiqError):
+    reason = "WRONG_STATE"
+    kind = "FailedPrecondition"
+
+
+class LeaseLost(FlexiqError):
+    """The claim is no longer the caller's."""
+
+    reason = "LEASE_LOST"
+    kind = "FailedPrecondition"
+
+
+class QueueFull(FlexiqError):
+    reason = "QUEUE_FULL"
+    kind = "ResourceExhausted"
+
+
+class RateLimited(FlexiqError):
+    reason = "RATE_LIMITED"
+    kind = "ResourceExhausted"
+
+
+class JobFailed(FlexiqError):
+    """The job is a dead letter. `traceback` is that of its last attempt."""
+
+    reason = "JOB_FAILED"
+    kind = "Aborted"
+
+    def __init__(self, message: str, traceback: str = "") -> None:
+        super().__init__(message)
+        self.traceback = traceback
+        if traceback:
+            self.add_note(f"\nIn the worker:\n{traceback}")
+
+
+class JobCancelled(FlexiqError):
+    reason = "JOB_CANCELLED"
+    kind = "Cancelled"
+
+
+class ResultTimeout(FlexiqError, TimeoutError):
+    reason = "RESULT_TIMEOUT"
+    kind = "DeadlineExceeded"
+
+
+class Retry(FlexiqError):
+    """Raise in a task to spend a retry, after `delay` or the usual backoff."""
+
+    def __init__(self, message: str = "retry requested", *, delay: float | timedelta | None = None) -> None:
+        super().__init__(message)
+        self.delay = delay
+
+
+class Reject(FlexiqError):
+    """Raise in a task to send its job straight to the dead letters."""
+
+
+def error_for(reason: str, message: str) -> FlexiqError:
+    """Rebuild the error that a script or a server named by its reason."""
+    classes = [FlexiqError]
+    for candidate in classes:
+        if candidate.reason == reason:
+            return candidate(message)
+        classes.extend(candidate.__subclasses__())
+    return FlexiqError(message)

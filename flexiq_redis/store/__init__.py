@@ -1,0 +1,1 @@
+"""What Redis holds: key names, scripts, and one operation per command. No I/O."""

@@ -1,0 +1,1 @@
+"""Runs operations against Redis, blocking or on an event loop."""

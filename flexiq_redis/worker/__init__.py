@@ -1,0 +1,1 @@
+"""Runs jobs: a supervisor, and the child processes that hold task code."""
