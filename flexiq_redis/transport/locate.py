@@ -1,0 +1,187 @@
+"""Finds the node that is the primary for a key now, and opens sockets to it."""
+
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
+from flexiq_redis.transport.dial import Declined, Dial
+from flexiq_redis.transport.nodes import (
+    Node,
+    cluster_nodes,
+    endpoint,
+    pairs,
+    sentinel_nodes,
+    sentinel_primary,
+    slot_owner,
+    standalone_nodes,
+)
+from flexiq_redis.transport.target import Address, Target
+
+__all__ = ["Locator", "Node"]
+
+T = TypeVar("T")
+Peer = tuple[str, int]
+
+_LOOK_INTERVAL = 1.0
+_LOOK_TIMEOUT = 1.0
+
+
+class Locator:
+    """Safe across threads and forks without a lock: each piece of state is a hint, replaced whole."""
+
+    def __init__(self, target: Target, key: str, *, check: bool = True) -> None:
+        self.target = target
+        self._key = key
+        self._check = check
+        self._seeds = target.seeds
+        self._vetted: frozenset[Address] = frozenset()
+        self._primary_peers: frozenset[Peer] = frozenset()
+        self._next_look = 0.0
+
+    def open(self, timeout: float) -> socket.socket:
+        """Make one attempt at a logged-in RESP2 socket to the primary. It keeps `timeout` as its own."""
+        deadline = time.monotonic() + timeout
+        if self.target.kind == "standalone":
+            sock = self._connect(self.target.seeds[0], deadline)
+        else:
+            seed, primary = self._ask_seeds(self._find_primary, deadline)
+            try:
+                sock = self._connect(primary, deadline)
+            except RedisUnavailable:
+                self._ask_last(seed)  # its view may be stale
+                raise
+            with suppress(OSError):
+                self._primary_peers = frozenset({sock.getpeername()[:2]})
+                self._next_look = time.monotonic() + _LOOK_INTERVAL
+        sock.settimeout(timeout)
+        return sock
+
+    def moved(self, sock: socket.socket) -> bool:
+        """Whether the primary is known to be another node than this socket's. Can block for a second."""
+        if self.target.kind == "standalone":
+            return False
+        if time.monotonic() >= self._next_look:
+            self._look()
+        peers = self._primary_peers
+        try:
+            return bool(peers) and sock.getpeername()[:2] not in peers
+        except OSError:
+            return False
+
+    def nodes(self, timeout: float) -> list[Node]:
+        """Every node, as the first seed that answers sees them."""
+        return self._ask_seeds(self._list_nodes, time.monotonic() + timeout)[1]
+
+    def _look(self) -> None:
+        deadline = time.monotonic() + _LOOK_TIMEOUT
+        self._next_look = deadline + _LOOK_INTERVAL  # other threads use the last answer meanwhile
+        try:
+            _, primary = self._ask_seeds(self._find_primary, deadline)
+            found = socket.getaddrinfo(primary.host, primary.port, type=socket.SOCK_STREAM)
+        except (OSError, RedisRefused):
+            found = []
+        self._primary_peers = frozenset((str(peer[0]), primary.port) for *_, peer in found)
+        self._next_look = time.monotonic() + _LOOK_INTERVAL
+
+    def _ask_seeds(self, question: Callable[[Dial], T], deadline: float) -> tuple[Address, T]:
+        seeds = self._seeds
+        failures: list[RedisUnavailable | RedisRefused] = []
+        for seed in seeds:
+            now = time.monotonic()
+            if failures and now >= deadline:
+                break
+            # A frozen seed must leave time for the next one, and for the primary.
+            share = (deadline - now) / min(len(seeds) - len(failures), 3)
+            try:
+                with Dial(self.target, seed, now + share, sentinel=self.target.kind == "sentinel") as dial:
+                    return seed, question(dial)
+            except (RedisUnavailable, RedisRefused) as error:
+                failures.append(error)
+                self._ask_last(seed)
+        failure = next((error for error in failures if isinstance(error, RedisRefused)), failures[0])
+        if isinstance(failure, RedisRefused) or len(seeds) == 1:
+            raise failure
+        message = f"no node of {self.target.where} names a primary: {failure}"
+        raise RedisUnavailable(message) from failure.__cause__
+
+    def _ask_last(self, seed: Address) -> None:
+        self._seeds = (*(other for other in self._seeds if other != seed), seed)
+
+    def _find_primary(self, dial: Dial) -> Address:
+        if self.target.kind == "sentinel":
+            return sentinel_primary(dial, self.target.service)
+        owner, members = slot_owner(dial, self._key)
+        current = (dial.address, *self.target.seeds, *members)
+        self._seeds = tuple(dict.fromkeys([*(seed for seed in self._seeds if seed in current), *current]))
+        return owner
+
+    def _list_nodes(self, dial: Dial) -> list[Node]:
+        if self.target.kind == "sentinel":
+            return sentinel_nodes(dial, self.target.service)
+        if self.target.kind == "cluster":
+            with suppress(RedisUnavailable):
+                slot_owner(dial, self._key)  # for its clear refusals
+            return cluster_nodes(dial)
+        return standalone_nodes(dial)
+
+    def _connect(self, address: Address, deadline: float, *, redirected: bool = False) -> socket.socket:
+        with Dial(self.target, address, deadline) as dial:
+            # HELLO, unlike ROLE and INFO, is open to every ACL user.
+            if self.target.kind == "sentinel" and pairs(dial.ask("HELLO", 2))["role"] != "master":
+                raise RedisUnavailable(f"{self.target.where} has no primary: {dial.name} is a replica")
+            owner = self._redirection(dial) if self.target.kind == "cluster" else None
+            if owner is None:
+                if address not in self._vetted:
+                    self._vet(dial)
+                    self._vetted |= {address}
+                return dial.detach()
+        if redirected:
+            raise RedisUnavailable(f"the nodes of {self.target.where} do not yet agree on a primary")
+        return self._connect(owner, deadline, redirected=True)
+
+    def _redirection(self, dial: Dial) -> Address | None:
+        """A seed's view can lag; only the node itself knows whether it serves the key."""
+        try:
+            dial.ask("EXISTS", self._key)
+        except Declined as error:
+            if error.code == "MOVED":
+                host, _, port = error.text.split()[-1].rpartition(":")
+                return endpoint(host, port, dial.address)
+        return None
+
+    def _vet(self, dial: Dial) -> None:
+        try:
+            info = dial.fields("INFO")
+        except Declined as error:
+            if error.code == "DENIED":  # protected mode
+                raise
+            return
+        if self.target.kind == "standalone":
+            mode = info.get("redis_mode") or info.get("server_mode")
+            if mode == "cluster":
+                raise RedisRefused(f"{dial.name} is a cluster node; use redis+cluster://{dial.address}")
+            if mode == "sentinel":
+                raise RedisRefused(f"{dial.name} is a Sentinel; use redis+sentinel://{dial.address}/SERVICE")
+        if self._check:
+            check_server(dial.name, info)
+
+
+def check_server(name: str, info: dict[str, str]) -> None:
+    """Raise unless the server whose INFO this is can keep jobs now."""
+    version = info.get("redis_version", "")  # Valkey gives 7.2 here
+    major = version.partition(".")[0]
+    if major.isdigit() and int(major) < 7:
+        raise RedisRefused(f"{name} is version {version}; use Redis 7.0 or later, or Valkey")
+    policy = info.get("maxmemory_policy", "")
+    if policy.startswith("allkeys-") and info.get("maxmemory") != "0":
+        raise RedisRefused(
+            f"{name} would delete jobs when full (maxmemory-policy is {policy}); "
+            "set maxmemory-policy to noeviction"
+        )
+    if info.get("loading") == "1":
+        raise RedisUnavailable(f"{name} is not ready (it is loading its data)")
+    if info.get("role") == "slave":
+        raise RedisUnavailable(f"{name} is a replica; point the URL at the primary")

@@ -1,0 +1,138 @@
+"""What a server, a sentinel or a cluster node says about the topology."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from redis.crc import key_slot
+
+from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
+from flexiq_redis.transport.dial import Declined, Dial
+from flexiq_redis.transport.target import Address
+
+
+class Role(StrEnum):
+    PRIMARY = "primary"
+    REPLICA = "replica"
+    SENTINEL = "sentinel"
+
+
+class Health(StrEnum):
+    ONLINE = "online"
+    SYNCING = "syncing"
+    SUSPECT = "suspect"
+    DOWN = "down"
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """`slots` are inclusive ranges; only the primaries of a cluster have any."""
+
+    address: str
+    role: Role
+    health: Health
+    slots: tuple[tuple[int, int], ...] = ()
+
+    def serves(self, key: str) -> bool:
+        """Whether this node of a cluster owns the key's slot."""
+        slot = key_slot(key.encode())
+        return any(first <= slot <= last for first, last in self.slots)
+
+
+def pairs(reply: list[str]) -> dict[str, str]:
+    return dict(zip(reply[::2], reply[1::2], strict=True))
+
+
+def endpoint(host: str | None, port: int | str, asked: Address) -> Address:
+    """A node that does not know its own name means "the host you reached me at"."""
+    return Address(asked.host if host in (None, "", "?") else str(host), int(port))
+
+
+def sentinel_primary(dial: Dial, service: str) -> Address:
+    try:
+        reply = dial.ask("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
+    except Declined as error:
+        if "unknown command" in error.text:
+            raise RedisRefused(
+                f"{dial.address} is not a Sentinel; use redis://, or a Sentinel's port"
+            ) from None
+        raise
+    if reply is None:
+        raise RedisRefused(f"{dial.name} watches no service named {service!r}; check the URL")
+    return Address(reply[0], int(reply[1]))
+
+
+def slot_owner(dial: Dial, key: str) -> tuple[Address, list[Address]]:
+    """The primary for the key, and every node that serves or copies a slot."""
+    try:
+        ranges = dial.ask("CLUSTER", "SLOTS")
+    except Declined as error:
+        if "cluster support disabled" in error.text or "unknown command" in error.text:
+            raise RedisRefused(f"{dial.name} is not a cluster node; use redis://{dial.address}") from None
+        raise
+    slot, owner, members = key_slot(key.encode()), None, []
+    for first, last, *holders in ranges:
+        addresses = [endpoint(host, port, dial.address) for host, port, *_ in holders]
+        members += addresses
+        if first <= slot <= last:
+            owner = addresses[0]
+    if owner is None:
+        raise RedisUnavailable(f"the cluster at {dial.address} has no primary for slot {slot}")
+    return owner, members
+
+
+def standalone_nodes(dial: Dial) -> list[Node]:
+    info = dial.fields("INFO", "replication")
+    if info["role"] != "master":
+        linked = info["master_link_status"] == "up"
+        primary = Address(info["master_host"], int(info["master_port"]))
+        return [
+            Node(str(primary), Role.PRIMARY, Health.ONLINE if linked else Health.SUSPECT),
+            Node(str(dial.address), Role.REPLICA, Health.ONLINE if linked else Health.SYNCING),
+        ]
+    nodes = [Node(str(dial.address), Role.PRIMARY, Health.ONLINE)]
+    for name, line in info.items():
+        if name.removeprefix("slave").isdigit():
+            replica = dict(item.split("=", 1) for item in line.split(","))
+            health = Health.ONLINE if replica["state"] == "online" else Health.SYNCING
+            nodes.append(Node(str(Address(replica["ip"], int(replica["port"]))), Role.REPLICA, health))
+    return nodes
+
+
+def sentinel_nodes(dial: Dial, service: str) -> list[Node]:
+    sentinel_primary(dial, service)  # for its clear refusals
+    return [
+        _watched(dial.ask("SENTINEL", "MASTER", service), Role.PRIMARY),
+        *(_watched(reply, Role.REPLICA) for reply in dial.ask("SENTINEL", "REPLICAS", service)),
+        Node(str(dial.address), Role.SENTINEL, Health.ONLINE),
+        *(_watched(reply, Role.SENTINEL) for reply in dial.ask("SENTINEL", "SENTINELS", service)),
+    ]
+
+
+def _watched(reply: list[str], role: Role) -> Node:
+    state = pairs(reply)
+    flags = set(state["flags"].split(","))
+    if flags & {"s_down", "o_down"}:
+        health = Health.DOWN
+    elif "disconnected" in flags:
+        health = Health.SUSPECT
+    else:
+        health = Health.ONLINE if state.get("master-link-status", "ok") == "ok" else Health.SYNCING
+    return Node(str(Address(state["ip"], int(state["port"]))), role, health)
+
+
+def cluster_nodes(dial: Dial) -> list[Node]:
+    nodes = []
+    for line in dial.ask("CLUSTER", "NODES").splitlines():
+        _, place, flag_list, _, _, _, _, link, *owned = line.split()
+        host, _, port = place.partition("@")[0].rpartition(":")
+        flags = flag_list.split(",")
+        if "fail" in flags:
+            health = Health.DOWN
+        else:
+            health = Health.SUSPECT if "fail?" in flags or link != "connected" else Health.ONLINE
+        # An entry in brackets is a slot on the move, which its owner lists as well.
+        ranges = [entry.split("-") for entry in owned if not entry.startswith("[")]
+        slots = tuple((int(ends[0]), int(ends[-1])) for ends in ranges)
+        role = Role.PRIMARY if "master" in flags else Role.REPLICA
+        nodes.append(Node(str(endpoint(host, port, dial.address)), role, health, slots))
+    return sorted(nodes, key=lambda node: (not node.slots, node.slots, node.address))

@@ -1,0 +1,1 @@
+"""Real servers, topologies and network faults for the tests."""

@@ -1,0 +1,303 @@
+"""Real deployments. Each is a context manager with `url`, `tls_files` and `client(namespace)`."""
+
+from contextlib import ExitStack, suppress
+from ipaddress import ip_address
+from itertools import pairwise
+
+import redis
+from cryptography import x509
+from redis.crc import key_slot
+
+from tests.support.certificates import Authority
+from tests.support.servers import HOST, RedisServer, server_binary
+from tests.support.waiting import wait_for
+
+QUICK_SYNC = ("--repl-diskless-sync-delay", 0, "--repl-ping-replica-period", 1)
+
+
+def ask(server, *command):
+    """One command's reply as the server sent it, in text."""
+    with server.client(decode_responses=True) as client:
+        client.response_callbacks.clear()
+        return client.execute_command(*command)
+
+
+def info(server):
+    with server.client() as client:
+        return client.info("replication")
+
+
+def wait_until_copied(primary, replica):
+    offset = info(primary)["master_repl_offset"]
+
+    def copied():
+        state = info(replica)
+        linked = state.get("master_port") == primary.port and state["master_link_status"] == "up"
+        return linked and state["slave_repl_offset"] >= offset
+
+    wait_for(copied, what="the replica to catch up")
+
+
+class UnixServer(RedisServer):
+    @property
+    def path(self):
+        return str(self.directory / "redis.sock")
+
+    @property
+    def url(self):
+        return f"unix://{self.userinfo}{self.path}?db=0"
+
+    def command(self):
+        return [*super().command(), "--port", "0", "--unixsocket", self.path]
+
+    def client_options(self):
+        return {"unix_socket_path": self.path, "password": self.password}
+
+
+class TlsServer(RedisServer):
+    """`tls_files` holds the `tls_ca`, and if `mutual` the `tls_cert` and `tls_key`, that a client needs."""
+
+    def __init__(self, *extra_args, mutual=False, certified_as=HOST, **options):
+        super().__init__(*extra_args, **options)
+        authority = Authority(self.directory)
+        cert, key = authority.issue("server", x509.IPAddress(ip_address(certified_as)))
+        self.extra_args += ["--port", "0", "--tls-port", str(self.port), "--tls-ca-cert-file", authority.path]
+        self.extra_args += ["--tls-cert-file", cert, "--tls-key-file", key]
+        self.extra_args += ["--tls-auth-clients", "yes" if mutual else "no"]
+        self.tls_files = {"tls_ca": authority.path}
+        if mutual:
+            self.tls_files["tls_cert"], self.tls_files["tls_key"] = authority.issue("client")
+
+    @property
+    def url(self):
+        return f"rediss://{self.userinfo}{self.address}/0"
+
+    def client_options(self):
+        return super().client_options() | {
+            "ssl": True,
+            "ssl_ca_certs": self.tls_files["tls_ca"],
+            "ssl_certfile": self.tls_files.get("tls_cert"),
+            "ssl_keyfile": self.tls_files.get("tls_key"),
+        }
+
+
+class Group:
+    """Several servers that start and end together."""
+
+    def __enter__(self):
+        self.tls_files = {}
+        with ExitStack() as self._stack:
+            self._start()
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def client(self, namespace="default", **options):
+        """A plain client on the node that is the namespace's primary now."""
+        return self.primary(namespace).client(**options)
+
+
+class SentinelProcess(RedisServer):
+    def command(self):
+        return [server_binary(), str(self.directory / "sentinel.conf"), "--sentinel"]
+
+
+class Sentinel(Group):
+    """A primary, a replica and sentinels. They fail over only when told to, however busy the machine."""
+
+    service = "jobs"
+
+    def __init__(self, *extra_args, sentinels=2, password=None, sentinel_password=None):
+        self._args = (*QUICK_SYNC, *extra_args)
+        self._count = sentinels
+        self._password = password
+        self._sentinel_password = sentinel_password
+
+    @property
+    def url(self):
+        hosts = ",".join(sentinel.address for sentinel in self.sentinels)
+        query = f"?sentinel_password={self._sentinel_password}" if self._sentinel_password else ""
+        return f"redis+sentinel://{self._primary.userinfo}{hosts}/{self.service}/0{query}"
+
+    def primary(self, namespace="default"):
+        return self._primary
+
+    def failover(self, namespace="default", *, freeze=False):
+        """Promote the replica, and return the old primary, whose sockets stay open.
+
+        With `freeze` the old primary is frozen first; `thaw` it before another failover.
+        """
+        old, new = self._primary, self.replica
+        wait_until_copied(old, new)
+        if freeze:
+            old.freeze()
+        sentinels = [sentinel for sentinel in self.sentinels if sentinel.running]
+
+        def promoted():
+            if self._named_by(sentinels[0]) == new.port:
+                return True
+            with suppress(redis.ResponseError):  # under way, or the replica is not yet known to be fit
+                ask(sentinels[0], "SENTINEL", "FAILOVER", self.service)
+            return False
+
+        wait_for(promoted, what="the replica's promotion")
+        wait_for(lambda: all(self._named_by(s) == new.port for s in sentinels), what="the sentinels to agree")
+        self._primary, self.replica = new, old
+        return old
+
+    def _named_by(self, sentinel):
+        return int(ask(sentinel, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service)[1])
+
+    def _start(self):
+        enter = self._stack.enter_context
+        self._primary = enter(RedisServer(*self._args, password=self._password))
+        follow = ("--replicaof", HOST, self._primary.port)
+        self.replica = enter(RedisServer(*self._args, *follow, password=self._password))
+        wait_until_copied(self._primary, self.replica)
+        self.sentinels = [enter(self._configure_sentinel()) for _ in range(self._count)]
+        for sentinel in self.sentinels:
+            ask(sentinel, "SENTINEL", "DEBUG", "INFO-PERIOD", 200, "PUBLISH-PERIOD", 200)
+        for sentinel in self.sentinels:
+            wait_for(lambda s=sentinel: self._knows_everyone(s), what="the sentinels to meet")
+
+    def _knows_everyone(self, sentinel):
+        others = ask(sentinel, "SENTINEL", "SENTINELS", self.service)
+        return len(others) == self._count - 1 and ask(sentinel, "SENTINEL", "REPLICAS", self.service)
+
+    def _configure_sentinel(self):
+        sentinel = SentinelProcess(password=self._sentinel_password)
+        lines = [
+            f"bind {HOST}",
+            f"port {sentinel.port}",
+            f'dir "{sentinel.directory}"',
+            # A quorum that cannot be met leaves failovers to the test.
+            f"sentinel monitor {self.service} {HOST} {self._primary.port} {self._count + 1}",
+            f"sentinel down-after-milliseconds {self.service} 2000",
+            f"sentinel failover-timeout {self.service} 5000",
+        ]
+        if self._password:
+            lines.append(f"sentinel auth-pass {self.service} {self._password}")
+        if self._sentinel_password:
+            lines.append(f"requirepass {self._sentinel_password}")
+        (sentinel.directory / "sentinel.conf").write_text("\n".join(lines) + "\n")
+        return sentinel
+
+
+def slot_of(namespace):
+    return key_slot(f"flexiq:{{{namespace}}}:".encode())
+
+
+class Cluster(Group):
+    """Three primaries, and with `replicas` one replica each. They too fail over only when told to."""
+
+    def __init__(self, *extra_args, replicas=False, password=None):
+        self._args = (*QUICK_SYNC, *extra_args)
+        self._replicated = replicas
+        self._password = password
+
+    @property
+    def url(self):
+        return f"redis+cluster://{self.nodes[0].userinfo}{','.join(node.address for node in self.nodes[:3])}"
+
+    def primary(self, namespace="default"):
+        slot = slot_of(namespace)
+        return self._moved_slots.get(slot) or self.primaries[slot * 3 // 16384]
+
+    def failover(self, namespace="default", *, freeze=False):
+        """Promote the replica of the namespace's primary, and return the old primary, frozen if asked."""
+        old = self.primary(namespace)
+        new = self.replicas[old]
+        wait_until_copied(old, new)
+        if freeze:
+            old.freeze()
+
+        def promoted():
+            if info(new)["role"] == "master":
+                return True
+            with suppress(redis.ResponseError):  # promoted in the meantime
+                ask(new, "CLUSTER", "FAILOVER", "TAKEOVER")
+            return False
+
+        if not freeze:
+            ask(new, "CLUSTER", "FAILOVER")  # the kind that loses no write
+        wait_for(promoted if freeze else lambda: info(new)["role"] == "master", what="the promotion")
+        self.replicas[new] = old
+        del self.replicas[old]
+        self.primaries = [new if node is old else node for node in self.primaries]
+        self._moved_slots = {slot: new if node is old else node for slot, node in self._moved_slots.items()}
+        self._wait_until_agreed(namespace, skip=old if freeze else None)
+        return old
+
+    def migrate(self, namespace="default", *, after_each_key=lambda: None):
+        """Move the namespace's slot to the next primary, key by key, and return that node."""
+        slot, source = slot_of(namespace), self.primary(namespace)
+        goal = self.primaries[(self.primaries.index(source) + 1) % 3]
+        ask(goal, "CLUSTER", "SETSLOT", slot, "IMPORTING", self._ids[source])
+        ask(source, "CLUSTER", "SETSLOT", slot, "MIGRATING", self._ids[goal])
+        with source.client() as client:
+            client.response_callbacks.clear()
+            while keys := client.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 100):
+                for key in keys:
+                    client.migrate(HOST, goal.port, key, 0, 30_000, auth=self._password)
+                    after_each_key()
+        for node in dict.fromkeys([goal, source, *self.primaries]):
+            ask(node, "CLUSTER", "SETSLOT", slot, "NODE", self._ids[goal])
+        self._moved_slots[slot] = goal
+        self._wait_until_agreed(namespace)
+        return goal
+
+    def _wait_until_agreed(self, namespace, skip=None):
+        slot, port = slot_of(namespace), self.primary(namespace).port
+
+        def agrees(node):
+            ranges = ask(node, "CLUSTER", "SLOTS")
+            return any(first <= slot <= last and owner[1] == port for first, last, owner, *_ in ranges)
+
+        nodes = [node for node in self.nodes if node.running and node is not skip]
+        wait_for(lambda: all(map(agrees, nodes)), what="the nodes to agree")
+
+    def _start(self):
+        self.nodes, self._moved_slots, buses = [], {}, {}
+        for _ in range(6 if self._replicated else 3):
+            node = RedisServer(*self._args, password=self._password)
+            buses[node] = node.reserve_port()
+            node.extra_args += ["--cluster-enabled", "yes", "--cluster-port", str(buses[node])]
+            node.extra_args += ["--cluster-replica-no-failover", "yes", "--cluster-node-timeout", "30000"]
+            self.nodes.append(self._stack.enter_context(node))
+        self._ids = {node: ask(node, "CLUSTER", "MYID") for node in self.nodes}
+        self.primaries = self.nodes[:3]
+        self.replicas = dict(zip(self.primaries, self.nodes[3:], strict=False))
+        for node, (first, end) in zip(self.primaries, pairwise([0, 5462, 10923, 16384]), strict=True):
+            ask(node, "CLUSTER", "ADDSLOTSRANGE", first, end - 1)
+        for index, node in enumerate(self.nodes):
+            ask(node, "CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+        # Introducing every pair is quicker than gossip.
+        for index, node in enumerate(self.nodes):
+            for other in self.nodes[:index]:
+                ask(node, "CLUSTER", "MEET", HOST, other.port, buses[other])
+        wait_for(lambda: all(map(self._is_up, self.nodes)), what="the cluster to form")
+        for primary, replica in self.replicas.items():
+            ask(replica, "CLUSTER", "REPLICATE", self._ids[primary])
+        for primary, replica in self.replicas.items():
+            wait_until_copied(primary, replica)
+        wait_for(lambda: all(map(self._knows_replicas, self.nodes)), what="news of the replicas to spread")
+
+    def _is_up(self, node):
+        known = ask(node, "CLUSTER", "NODES")
+        met = all(node_id in known for node_id in self._ids.values())
+        return met and "cluster_state:ok" in ask(node, "CLUSTER", "INFO")
+
+    def _knows_replicas(self, node):
+        return ask(node, "CLUSTER", "NODES").count("slave") == len(self.replicas)
+
+
+TOPOLOGIES = {
+    "standalone": RedisServer,
+    "unix": UnixServer,
+    "tls": TlsServer,
+    "mtls": lambda *args, **options: TlsServer(*args, mutual=True, **options),
+    "sentinel": Sentinel,
+    "cluster": Cluster,
+}
