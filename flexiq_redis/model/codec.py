@@ -1,0 +1,221 @@
+"""Arguments and results as bytes: they come back equal and of the same type, or are refused.
+
+A call is the JSON `[args]` or `[args, kwargs]`. When JSON would change a value, the payload is `~` and
+the same shape in the tagged form. docs/values.md describes both.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from orjson import JSONDecodeError, JSONEncodeError, dumps, loads
+
+from flexiq_redis.model import tagged
+from flexiq_redis.model.errors import InvalidRequest, PayloadTooLarge, UndecodablePayload, UnsupportedValue
+from flexiq_redis.model.keyring import Keyring, is_sealed, missing_key
+from flexiq_redis.model.registry import Adapter, Registry, module_name, type_name
+from flexiq_redis.model.tagged import MAX_DEPTH, Packer, Refusal
+
+__all__ = ["MAX_BYTES", "Codec", "is_sealed", "module_name"]
+
+T = TypeVar("T")
+
+MAX_BYTES = 16 * 1024 * 1024
+
+_TAGGED = b"~"
+_ATOMS = frozenset({str, int, bool, type(None)})
+# An integer past 64 bits takes at least 20 characters, counting its sign.
+_DIGITS_TO_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
+_LONG_NUMBER = b"0" * 20
+
+
+def _is_plain(items: Iterable[Any], depth: int) -> bool:
+    """Whether orjson writes these exactly, or else raises, as it does for odd keys, surrogates and big ints."""
+    for item in items:
+        cls = type(item)
+        if cls in _ATOMS:
+            continue
+        if cls is float:
+            if item - item:  # NaN, unless the item is finite
+                return False
+        elif cls is dict:
+            if not (depth and _is_plain(item.values(), depth - 1)):
+                return False
+        elif not (cls is list and depth and _is_plain(item, depth - 1)):
+            return False
+    return True
+
+
+def _parse_plain(data: bytes) -> Any:
+    try:
+        value = loads(data)
+        # orjson reads an integer past 64 bits as a float. We tag those, but other producers may not.
+        if len(data) >= 20 and data.translate(_DIGITS_TO_ZERO).find(_LONG_NUMBER) >= 0:
+            return json.loads(data)
+    except (JSONDecodeError, RecursionError) as error:
+        raise UndecodablePayload(f"the payload is not valid JSON: {error}") from None
+    return value
+
+
+def _parse_tagged(data: bytes, read: Callable[[Any], T]) -> T:
+    tree = _parse_plain(data[1:])
+    try:
+        return read(tree)
+    except UndecodablePayload:
+        raise
+    except Exception as error:  # each tag's reader has errors of its own
+        raise UndecodablePayload(f"the payload holds a malformed tagged value: {error!r:.300}") from error
+
+
+def _split_call(call: Any) -> tuple[list[Any], dict[str, Any]]:
+    if type(call) is list and call and type(call[0]) is list:
+        if len(call) == 1:
+            return call[0], {}
+        if len(call) == 2 and type(call[1]) is dict:
+            return call[0], call[1]
+    raise UndecodablePayload("the payload is not a call: it must be [args] or [args, kwargs]")
+
+
+def _read_call(read: Callable[[Any], Any], call: Any) -> tuple[list[Any], dict[str, Any]]:
+    args, kwargs = _split_call(call)
+    return [read(item) for item in args], {name: read(item) for name, item in kwargs.items()}
+
+
+def _pack(packer: Packer, value: Any, label: str, root: str) -> Any:
+    try:
+        return packer.pack(value)
+    except Refusal as refusal:
+        steps = refusal.path[::-1]
+        path = "".join(steps if len(steps) <= 12 else [*steps[:8], "...", *steps[-3:]])
+        where = f"{label}, at {root}{path}," if path else label
+        raise UnsupportedValue(f"{where} {refusal}") from refusal.__cause__
+
+
+def _pack_call(packer: Packer, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> list[Any]:
+    if not isinstance(args, Sequence) or isinstance(args, (str, bytes, bytearray, memoryview)):
+        raise InvalidRequest(
+            f"args must be a list or tuple, not {type(args).__name__}; write (value,) for one"
+        )
+    if kwargs is not None and not isinstance(kwargs, Mapping):
+        raise InvalidRequest(f"kwargs must be a dict, not {type(kwargs).__name__}")
+    positional = [_pack(packer, item, f"argument {n + 1}", f"args[{n}]") for n, item in enumerate(args)]
+    named = {}
+    for name, item in (kwargs or {}).items():
+        if not isinstance(name, str) or not tagged.is_utf8(name):
+            raise UnsupportedValue(f"the name of a keyword argument must be text, not {name!r}")
+        named[str.__str__(name)] = _pack(packer, item, f"argument {name!r}", name)
+    return [positional, named] if named else [positional]
+
+
+class Codec:
+    """Encodes and decodes payloads, sealing them if it has a keyring. Safe to share between threads."""
+
+    def __init__(self, *, max_bytes: int = MAX_BYTES, keyring: Keyring | None = None) -> None:
+        if type(max_bytes) is not int or max_bytes < 1:
+            raise InvalidRequest(f"the payload limit must be a positive number of bytes, not {max_bytes!r}")
+        self.max_bytes = max_bytes
+        self.keyring = keyring
+        self._registry = Registry()
+        self._unpack = partial(tagged.unpack, registry=self._registry)
+
+    def register_type(
+        self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T], *, name: str | None = None
+    ) -> None:
+        """Allow `cls`. `encode` gives any supported value, and `decode` turns that back into an instance."""
+        if not isinstance(cls, type) or not callable(encode) or not callable(decode):
+            raise InvalidRequest("register_type takes a class, an encode function and a decode function")
+        if cls in tagged.BUILT_IN:
+            raise InvalidRequest(f"{cls.__name__} is supported already and cannot be registered")
+        if name is not None and not (type(name) is str and name and name.isprintable()):
+            raise InvalidRequest(f"a type's name must be printable text, not {name!r}")
+        self._registry.register(Adapter(cls, name or type_name(cls), encode, decode))
+
+    def learn(self, function: Callable[..., Any]) -> None:
+        """Allow the dataclasses, enums and pydantic models in `function`'s annotations, read on first need."""
+        self._registry.learn(function)
+
+    def encode_call(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> bytes:
+        data = None
+        if (type(args) is tuple or type(args) is list) and _is_plain(args, MAX_DEPTH):
+            try:
+                if kwargs is None or (type(kwargs) is dict and not kwargs):
+                    data = dumps((args,))
+                elif type(kwargs) is dict and _is_plain(kwargs.values(), MAX_DEPTH):
+                    data = dumps((args, kwargs))
+            except JSONEncodeError:
+                pass
+        if data is None:
+            data = _TAGGED + dumps(_pack_call(Packer(self._registry), args, kwargs))
+        if len(data) > self.max_bytes:
+            raise self._too_large("the arguments take", data)
+        return data if self.keyring is None else self.keyring.seal(data)
+
+    def decode_call(self, data: bytes) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Raises KeyMissing or UndecodablePayload, and nothing else."""
+        if data[:1] != b"[":
+            data = self.unseal(data)
+            if data[:1] == _TAGGED:
+                return _parse_tagged(data, partial(_read_call, self._unpack))
+        return _split_call(_parse_plain(data))
+
+    def encode_value(self, value: Any) -> bytes:
+        """None is empty, even with a keyring, so that a job without a result stores nothing."""
+        if value is None:
+            return b""
+        try:
+            data = dumps(value) if _is_plain((value,), MAX_DEPTH) else None
+        except JSONEncodeError:
+            data = None
+        if data is None:
+            data = _TAGGED + dumps(_pack(Packer(self._registry), value, "the value", "value"))
+        if len(data) > self.max_bytes:
+            raise self._too_large("the value takes", data)
+        return self.seal(data)
+
+    def decode_value(self, data: bytes) -> Any:
+        if not data:
+            return None
+        data = self.unseal(data)
+        return _parse_tagged(data, self._unpack) if data[:1] == _TAGGED else _parse_plain(data)
+
+    def seal(self, data: bytes) -> bytes:
+        return data if self.keyring is None else self.keyring.seal(data)
+
+    def unseal(self, data: bytes) -> bytes:
+        """Open sealed bytes; any others pass through."""
+        if not is_sealed(data):
+            return data
+        if self.keyring is None:
+            raise missing_key(data)
+        return self.keyring.unseal(data)
+
+    def readable_call(self, data: bytes) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments as JSON for people. Never None: raises KeyMissing or UndecodablePayload."""
+        data = self.unseal(data)
+        if data[:1] == _TAGGED:
+            call = list(_parse_tagged(data, partial(_read_call, tagged.render)))
+        else:
+            call = _parse_plain(data)
+        return _read_call(tagged.render_plain, call)
+
+    def readable_value(self, data: bytes) -> Any:
+        """A value as JSON for people. Raises KeyMissing or UndecodablePayload."""
+        if not data:
+            return None
+        data = self.unseal(data)
+        value = _parse_tagged(data, tagged.render) if data[:1] == _TAGGED else _parse_plain(data)
+        return tagged.render_plain(value)
+
+    def fingerprint(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> str:
+        """32 hex digits that are the same for the same call, whatever the order of its dicts and sets."""
+        data = tagged.canonical_json(_pack_call(Packer(self._registry, ordered=True), args, kwargs))
+        digest = hashlib.sha256(data).hexdigest() if self.keyring is None else self.keyring.digest(data)
+        return digest[:32]
+
+    def _too_large(self, subject: str, data: bytes) -> PayloadTooLarge:
+        return PayloadTooLarge(
+            f"{subject} {len(data):,} bytes, above the limit of {self.max_bytes:,}; "
+            "store the data elsewhere and pass a reference to it"
+        )
