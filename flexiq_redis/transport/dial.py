@@ -100,7 +100,7 @@ class Dial:
         }
         host, port, tls = self.address.host, self.address.port, self._target.tls
         if not port:
-            return redis.UnixDomainSocketConnection(host, **options)  # type: ignore[no-untyped-call]
+            return redis.UnixDomainSocketConnection(host, **options)  # type: ignore[no-untyped-call, abstract]
         options.update(host=host, port=port, socket_keepalive=True, socket_keepalive_options=_KEEPALIVE)
         if tls is None:
             return redis.Connection(**options)  # type: ignore[no-untyped-call]

@@ -126,6 +126,8 @@ def cluster_nodes(dial: Dial) -> list[Node]:
         _, place, flag_list, _, _, _, _, link, *owned = line.split()
         host, _, port = place.partition("@")[0].rpartition(":")
         flags = flag_list.split(",")
+        if "handshake" in flags:
+            continue
         if "fail" in flags:
             health = Health.DOWN
         else:

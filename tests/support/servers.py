@@ -18,9 +18,7 @@ TOOLS = Path(__file__).parents[2] / ".tools"
 def server_binary():
     if chosen := os.environ.get("FLEXIQ_TEST_SERVER"):
         return shutil.which(chosen) or chosen
-    names = ("redis-server", "valkey-server")
-    found = [*map(shutil.which, names), *(path for name in names for path in TOOLS.glob(f"*/bin/{name}"))]
-    return str(next(filter(None, found), None) or find_server())
+    return shutil.which("redis-server", path=TOOLS / "bin") or find_server()
 
 
 class RedisServer:

@@ -1,8 +1,9 @@
 """Real deployments. Each is a context manager with `url`, `tls_files` and `client(namespace)`."""
 
+import time
 from contextlib import ExitStack, suppress
 from ipaddress import ip_address
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import redis
 from cryptography import x509
@@ -213,16 +214,19 @@ class Cluster(Group):
         if freeze:
             old.freeze()
 
-        def promoted():
-            if info(new)["role"] == "master":
-                return True
-            with suppress(redis.ResponseError):  # promoted in the meantime
-                ask(new, "CLUSTER", "FAILOVER", "TAKEOVER")
-            return False
+        # The plain kind loses no write, but needs the old primary's help and gives up after 5 s.
+        command = ("CLUSTER", "FAILOVER", "TAKEOVER") if freeze else ("CLUSTER", "FAILOVER")
+        ask_again = 0
 
-        if not freeze:
-            ask(new, "CLUSTER", "FAILOVER")  # the kind that loses no write
-        wait_for(promoted if freeze else lambda: info(new)["role"] == "master", what="the promotion")
+        def promoted():
+            nonlocal ask_again
+            if time.monotonic() > ask_again:
+                ask_again = time.monotonic() + 6
+                with suppress(redis.ResponseError):  # promoted in the meantime
+                    ask(new, *command)
+            return info(new)["role"] == "master"
+
+        wait_for(promoted, what="the replica's promotion")
         self.replicas[new] = old
         del self.replicas[old]
         self.primaries = [new if node is old else node for node in self.primaries]
@@ -256,14 +260,15 @@ class Cluster(Group):
             return any(first <= slot <= last and owner[1] == port for first, last, owner, *_ in ranges)
 
         nodes = [node for node in self.nodes if node.running and node is not skip]
+        self._spread_news(nodes)
         wait_for(lambda: all(map(agrees, nodes)), what="the nodes to agree")
 
     def _start(self):
-        self.nodes, self._moved_slots, buses = [], {}, {}
+        self.nodes, self._moved_slots, self._buses = [], {}, {}
         for _ in range(6 if self._replicated else 3):
             node = RedisServer(*self._args, password=self._password)
-            buses[node] = node.reserve_port()
-            node.extra_args += ["--cluster-enabled", "yes", "--cluster-port", str(buses[node])]
+            bus = self._buses[node] = node.reserve_port()
+            node.extra_args += ["--cluster-enabled", "yes", "--cluster-port", str(bus)]
             node.extra_args += ["--cluster-replica-no-failover", "yes", "--cluster-node-timeout", "30000"]
             self.nodes.append(self._stack.enter_context(node))
         self._ids = {node: ask(node, "CLUSTER", "MYID") for node in self.nodes}
@@ -273,16 +278,20 @@ class Cluster(Group):
             ask(node, "CLUSTER", "ADDSLOTSRANGE", first, end - 1)
         for index, node in enumerate(self.nodes):
             ask(node, "CLUSTER", "SET-CONFIG-EPOCH", index + 1)
-        # Introducing every pair is quicker than gossip.
-        for index, node in enumerate(self.nodes):
-            for other in self.nodes[:index]:
-                ask(node, "CLUSTER", "MEET", HOST, other.port, buses[other])
+        self._spread_news(self.nodes)
         wait_for(lambda: all(map(self._is_up, self.nodes)), what="the cluster to form")
         for primary, replica in self.replicas.items():
             ask(replica, "CLUSTER", "REPLICATE", self._ids[primary])
         for primary, replica in self.replicas.items():
             wait_until_copied(primary, replica)
-        wait_for(lambda: all(map(self._knows_replicas, self.nodes)), what="news of the replicas to spread")
+        if self.replicas:
+            self._spread_news(self.nodes)
+            wait_for(lambda: all(map(self._knows_replicas, self.nodes)), what="news of the replicas")
+
+    def _spread_news(self, nodes):
+        """A meeting makes two nodes tell each other their state now; gossip takes seconds."""
+        for node, other in combinations(nodes, 2):
+            ask(node, "CLUSTER", "MEET", HOST, other.port, self._buses[other])
 
     def _is_up(self, node):
         known = ask(node, "CLUSTER", "NODES")

@@ -1,0 +1,56 @@
+# Every target works on a fresh clone: it makes .venv and finds or installs a server.
+
+PYTHON ?= python3
+WORKERS ?= 3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: help demo test test-cluster test-matrix lint bench chaos check-install server
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-14s %s\n", $$1, $$2 }'
+
+demo: .venv/has-package server ## Watch jobs succeed, retry and die on a private server
+	@.venv/bin/flexiq-redis demo
+
+test: .venv/has-dev server ## Run the tests; ARGS go to pytest
+	.venv/bin/pytest -n $(WORKERS) $(ARGS)
+
+test-cluster: .venv/has-dev server ## Run the engine's tests on Redis Cluster
+	FLEXIQ_TEST_TOPOLOGY=cluster .venv/bin/pytest -n $(WORKERS) tests/engine $(ARGS)
+
+test-matrix: test ## Run the tests on Redis 8 and Valkey as well
+	scripts/conda-install .tools/redis-8 'redis-server=8'
+	FLEXIQ_TEST_SERVER="$(CURDIR)/.tools/redis-8/bin/redis-server" .venv/bin/pytest -n $(WORKERS) $(ARGS)
+	scripts/conda-install .tools/valkey valkey-server
+	FLEXIQ_TEST_SERVER="$(CURDIR)/.tools/valkey/bin/valkey-server" .venv/bin/pytest -n $(WORKERS) $(ARGS)
+
+lint: .venv/has-dev ## Check style, types, Lua and the layers; needs luacheck
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	luacheck --quiet lua
+	.venv/bin/lint-imports
+
+bench: .venv/has-bench server ## Run the benchmarks; takes ARGS
+	.venv/bin/python -m benchmarks $(ARGS)
+
+chaos: .venv/has-dev server ## Run jobs through crashes and audit the outcome; takes ARGS
+	.venv/bin/python -m tests.chaos $(ARGS)
+
+check-install: .venv/has-dev server ## Run a job from the wheel and from a git install
+	scripts/check-install
+
+server:
+	@scripts/ensure-server
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-package: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --disable-pip-version-check -e .
+	@touch $@
+
+.venv/has-dev .venv/has-bench: .venv/has-%: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --disable-pip-version-check -e '.[$*]'
+	@touch $@
