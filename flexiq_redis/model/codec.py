@@ -32,7 +32,7 @@ _LONG_NUMBER = b"0" * 20
 
 
 def _is_plain(items: Iterable[Any], depth: int) -> bool:
-    """Whether orjson writes these exactly, or else raises, as it does for odd keys, surrogates and big ints."""
+    """Whether orjson writes these exactly, or raises, as it does for odd keys, surrogates and big ints."""
     for item in items:
         cls = type(item)
         if cls in _ATOMS:
@@ -133,7 +133,7 @@ class Codec:
         self._registry.register(Adapter(cls, name or type_name(cls), encode, decode))
 
     def learn(self, function: Callable[..., Any]) -> None:
-        """Allow the dataclasses, enums and pydantic models in `function`'s annotations, read on first need."""
+        """Allow the dataclasses, enums and pydantic models that `function`'s annotations name."""
         self._registry.learn(function)
 
     def encode_call(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> bytes:

@@ -100,7 +100,7 @@ class Keyring:
             return cipher.decrypt(data[start:body], data[body:], data[:start])
         except Exception as error:  # InvalidTag, which cannot be named without importing the extra
             raise UndecodablePayload(
-                f"the key {key_id!r} does not open the data: it was altered, or sealed by another key of that id"
+                f"the key {key_id!r} does not open the data: it was altered, or another key has that id"
             ) from error
 
     def digest(self, data: bytes) -> str:

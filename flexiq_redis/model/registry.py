@@ -10,8 +10,8 @@ from enum import Enum, Flag
 from functools import cached_property, partial
 from typing import Any
 
-from flexiq_redis.model.annotations import Finder, is_model
 from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.hints import Finder, is_model
 
 
 def module_name(module: str) -> str:
@@ -56,7 +56,7 @@ class Registry:
                     raise InvalidRequest(
                         f"the type name {adapter.name!r} is taken by {type_name(holder.cls)}"
                     )
-                # A class was defined again. The old one would arrive as the new, so it is refused from now on.
+                # A class was defined again. The old one would arrive as the new, so it is now refused.
                 self._by_class.pop(holder.cls, None)
             self._by_class[adapter.cls] = self._by_name[adapter.name] = adapter
 
@@ -151,9 +151,26 @@ def validated_model_state(value: Any) -> dict[str, Any] | None:
             "_json": value.model_dump_json(by_alias=True, round_trip=True, warnings=False),
             "_unset": sorted(type(value).model_fields.keys() - value.model_fields_set),
         }
-        return state if _rebuild_model(type(value), state) == value else None
+        copy = _rebuild_model(type(value), state)
+        return state if copy == value and _same_types(copy, value) else None
     except (ValueError, TypeError):
         return None
+
+
+def _same_types(a: Any, b: Any) -> bool:
+    """Equality alone would let an IntEnum in an `Any` field arrive as an int."""
+    if type(a) is not type(b):
+        return False
+    if is_model(type(a)):
+        return _same_types(_model_state(a), _model_state(b))
+    if dataclasses.is_dataclass(a):
+        return _same_types(_dataclass_state(a), _dataclass_state(b))
+    if isinstance(a, (dict, set, frozenset)):
+        twins = {key: key for key in b}
+        return all(key in twins and _same_types(key, twins[key]) for key in a) and (
+            not isinstance(a, dict) or all(_same_types(item, b[key]) for key, item in a.items())
+        )
+    return not isinstance(a, (list, tuple)) or all(map(_same_types, a, b))
 
 
 def _rebuild_model(cls: type[Any], state: dict[str, Any]) -> Any:

@@ -15,8 +15,8 @@ from zoneinfo import ZoneInfo
 
 import orjson
 
-from flexiq_redis.model.annotations import is_model
 from flexiq_redis.model.errors import UndecodablePayload
+from flexiq_redis.model.hints import is_model
 from flexiq_redis.model.registry import Adapter, Registry, type_name, validated_model_state
 from flexiq_redis.model.units import format_duration
 

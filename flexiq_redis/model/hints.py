@@ -126,7 +126,7 @@ def _function_hints(function: Any) -> list[Hint]:
     if isinstance(function, functools.partial):
         return _function_hints(function.func)
     if not inspect.isroutine(function):
-        function = function.__init__ if isinstance(function, type) else type(function).__call__
+        function = getattr(function, "__init__" if isinstance(function, type) else "__call__", None)
     function = getattr(function, "__func__", function)
     if not inspect.isfunction(function):
         return []
