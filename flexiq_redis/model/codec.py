@@ -137,13 +137,14 @@ class Codec:
         self._registry.learn(function)
 
     def encode_call(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> bytes:
+        # What orjson returns keeps 4 KiB or more allocated however short it is, so every path copies it.
         data = None
         if (type(args) is tuple or type(args) is list) and _is_plain(args, MAX_DEPTH):
             try:
                 if kwargs is None or (type(kwargs) is dict and not kwargs):
-                    data = dumps((args,))
+                    data = b"[%b]" % dumps(args)
                 elif type(kwargs) is dict and _is_plain(kwargs.values(), MAX_DEPTH):
-                    data = dumps((args, kwargs))
+                    data = b"[%b,%b]" % (dumps(args), dumps(kwargs))
             except JSONEncodeError:
                 pass
         if data is None:
@@ -165,7 +166,7 @@ class Codec:
         if value is None:
             return b""
         try:
-            data = dumps(value) if _is_plain((value,), MAX_DEPTH) else None
+            data = memoryview(dumps(value)).tobytes() if _is_plain((value,), MAX_DEPTH) else None
         except JSONEncodeError:
             data = None
         if data is None:

@@ -2,6 +2,7 @@ import collections
 import enum
 import json
 import sys
+import tracemalloc
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -135,6 +136,19 @@ def test_payloads_are_compact():
     assert codec.encode_call((), {"a": None}) == b'[[],{"a":null}]'
     assert codec.encode_value(None) == b""
     assert codec.decode_value(b"") is None
+
+
+def test_small_payloads_hold_little_memory():
+    tracemalloc.start()
+    try:
+        kept = [
+            (codec.encode_call((n,), None), codec.encode_call((), {"n": n}), codec.encode_value([n]))
+            for n in range(1000)
+        ]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held / len(kept) < 1000
 
 
 def test_another_producers_big_integers_stay_exact():
