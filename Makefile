@@ -32,7 +32,7 @@ lint: .venv/has-dev ## Check style, types, Lua and the layers; needs luacheck
 	luacheck --quiet lua
 	.venv/bin/lint-imports
 
-bench: .venv/has-bench server ## Run the benchmarks; takes ARGS
+bench: .venv/has-dev server ## Run the benchmarks; takes ARGS
 	.venv/bin/python -m benchmarks $(ARGS)
 
 chaos: .venv/has-dev server ## Run jobs through crashes and audit the outcome; takes ARGS
@@ -51,6 +51,6 @@ server:
 	.venv/bin/pip install --quiet --disable-pip-version-check -e .
 	@touch $@
 
-.venv/has-dev .venv/has-bench: .venv/has-%: pyproject.toml | .venv/bin/pip
-	.venv/bin/pip install --quiet --disable-pip-version-check -e '.[$*]'
+.venv/has-dev: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --disable-pip-version-check -e '.[dev]'
 	@touch $@

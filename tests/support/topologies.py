@@ -1,6 +1,5 @@
 """Real deployments. Each is a context manager with `url`, `tls_files` and `client(namespace)`."""
 
-import time
 from contextlib import ExitStack, suppress
 from ipaddress import ip_address
 from itertools import combinations, pairwise
@@ -210,28 +209,21 @@ class Cluster(Group):
         """Promote the replica of the namespace's primary, and return the old primary, frozen if asked."""
         old = self.primary(namespace)
         new = self.replicas[old]
+        # Like a plain CLUSTER FAILOVER this loses no write, but it needs no election, which cannot be
+        # held twice within a minute.
+        if not freeze:
+            ask(old, "CLIENT", "PAUSE", 60_000, "WRITE")
         wait_until_copied(old, new)
         if freeze:
             old.freeze()
-
-        # The plain kind loses no write, but needs the old primary's help and gives up after 5 s.
-        command = ("CLUSTER", "FAILOVER", "TAKEOVER") if freeze else ("CLUSTER", "FAILOVER")
-        ask_again = 0
-
-        def promoted():
-            nonlocal ask_again
-            if time.monotonic() > ask_again:
-                ask_again = time.monotonic() + 6
-                with suppress(redis.ResponseError):  # promoted in the meantime
-                    ask(new, *command)
-            return info(new)["role"] == "master"
-
-        wait_for(promoted, what="the replica's promotion")
+        ask(new, "CLUSTER", "FAILOVER", "TAKEOVER")
         self.replicas[new] = old
         del self.replicas[old]
         self.primaries = [new if node is old else node for node in self.primaries]
         self._moved_slots = {slot: new if node is old else node for slot, node in self._moved_slots.items()}
         self._wait_until_agreed(namespace, skip=old if freeze else None)
+        if not freeze:
+            ask(old, "CLIENT", "UNPAUSE")
         return old
 
     def migrate(self, namespace="default", *, after_each_key=lambda: None):
@@ -292,6 +284,14 @@ class Cluster(Group):
         """A meeting makes two nodes tell each other their state now; gossip takes seconds."""
         for node, other in combinations(nodes, 2):
             ask(node, "CLUSTER", "MEET", HOST, other.port, self._buses[other])
+
+        # Meeting also makes them reconnect, and news sent meanwhile would be lost.
+        def settled(node):
+            lines = ask(node, "CLUSTER", "NODES").splitlines()
+            present = [line for line in lines if any(f"{other.address}@" in line for other in nodes)]
+            return not any("handshake" in line or "disconnected" in line for line in present)
+
+        wait_for(lambda: all(map(settled, [*nodes, *nodes])), what="the nodes to reconnect")
 
     def _is_up(self, node):
         known = ask(node, "CLUSTER", "NODES")

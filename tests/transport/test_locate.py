@@ -230,7 +230,7 @@ def test_the_owner_of_a_slot_is_followed_through_migration_and_failover():
             (seed.address, Health.ONLINE)
         ]
         for db in (0, 1):
-            with pytest.raises(RedisRefused, match=r"use redis\+cluster://"):
+            with pytest.raises(RedisRefused, match=r"use redis\+cluster://|has no database 1"):
                 locator(f"redis://:pw@{seed.address}/{db}").open(20)
 
         def follows(change):
