@@ -252,8 +252,7 @@ class Cluster(Group):
             return any(first <= slot <= last and owner[1] == port for first, last, owner, *_ in ranges)
 
         nodes = [node for node in self.nodes if node.running and node is not skip]
-        self._spread_news(nodes)
-        wait_for(lambda: all(map(agrees, nodes)), what="the nodes to agree")
+        self._spread_news(nodes, agrees, "the nodes to agree")
 
     def _start(self):
         self.nodes, self._moved_slots, self._buses = [], {}, {}
@@ -270,17 +269,17 @@ class Cluster(Group):
             ask(node, "CLUSTER", "ADDSLOTSRANGE", first, end - 1)
         for index, node in enumerate(self.nodes):
             ask(node, "CLUSTER", "SET-CONFIG-EPOCH", index + 1)
-        self._spread_news(self.nodes)
-        wait_for(lambda: all(map(self._is_up, self.nodes)), what="the cluster to form")
+        self._spread_news(self.nodes, self._is_up, "the cluster to form")
         for primary, replica in self.replicas.items():
             ask(replica, "CLUSTER", "REPLICATE", self._ids[primary])
         for primary, replica in self.replicas.items():
             wait_until_copied(primary, replica)
-        if self.replicas:
-            self._spread_news(self.nodes)
-            wait_for(lambda: all(map(self._knows_replicas, self.nodes)), what="news of the replicas")
+        self._spread_news(self.nodes, self._knows_replicas, "news of the replicas")
 
-    def _spread_news(self, nodes):
+    def _spread_news(self, nodes, has_heard, what):
+        wait_for(lambda: all(map(has_heard, nodes)) or self._meet(nodes), what=what)
+
+    def _meet(self, nodes):
         """A meeting makes two nodes tell each other their state now; gossip takes seconds."""
         for node, other in combinations(nodes, 2):
             ask(node, "CLUSTER", "MEET", HOST, other.port, self._buses[other])
