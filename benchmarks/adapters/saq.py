@@ -1,0 +1,41 @@
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import uvloop
+from saq import Queue, Worker
+
+from benchmarks.adapters import RESULT_TIMEOUT, ROOMY_URL, SETTINGS, Args, AsyncClient, bodies
+
+
+def _task(body: Callable[..., Any]) -> Callable[..., Any]:
+    def run(context: object, *, args: Args) -> Any:
+        return body(*args)
+
+    async def arun(context: object, *, args: Args) -> Any:
+        return await body(*args)
+
+    return arun if inspect.iscoroutinefunction(body) else run
+
+
+def work() -> None:
+    async def run() -> None:
+        tasks = [(name, _task(body)) for name, body in bodies().items()]
+        await Worker(Queue.from_url(ROOMY_URL), tasks, **SETTINGS).start()
+
+    uvloop.run(run())
+
+
+class Client(AsyncClient):
+    async def connect(self) -> None:
+        self._queue = Queue.from_url(ROOMY_URL)
+        await self._queue.connect()
+
+    async def aenqueue(self, task: str, args: Args) -> Any:
+        if task == "echo":
+            # `apply` subscribes before it enqueues; waiting on a job already sent can miss its end.
+            return args
+        return await self._queue.enqueue(task, args=args, ttl=-1)
+
+    async def result(self, handle: Any) -> Any:
+        return await self._queue.apply("echo", timeout=RESULT_TIMEOUT, args=handle)

@@ -1,0 +1,44 @@
+from typing import Any
+
+from taskiq.serializers import ORJSONSerializer
+from taskiq_redis import ListQueueBroker, RedisAsyncResultBackend, RedisStreamBroker
+
+from benchmarks.adapters import (
+    RESULT_POLL,
+    RESULT_TIMEOUT,
+    ROOMY_URL,
+    SETTINGS,
+    Args,
+    AsyncClient,
+    become,
+    bodies,
+)
+
+# The group starts at "0" so that it sees jobs enqueued before the first worker.
+broker = (
+    ListQueueBroker(ROOMY_URL)
+    if SETTINGS["broker"] == "list"
+    else RedisStreamBroker(ROOMY_URL, consumer_id="0")
+)
+broker = broker.with_serializer(ORJSONSerializer())
+if SETTINGS["result_backend"]:
+    broker = broker.with_result_backend(RedisAsyncResultBackend(ROOMY_URL))
+tasks = {name: broker.register_task(body, task_name=name) for name, body in bodies().items()}
+
+
+def work() -> None:
+    flags = [f"--{name}={SETTINGS[name]}" for name in ("max-async-tasks", "max-prefetch")]
+    become("taskiq", "worker", f"{__name__}:broker", "--workers=1", "--no-parse", "--log-level=ERROR", *flags)
+
+
+class Client(AsyncClient):
+    async def connect(self) -> None:
+        await broker.startup()
+        self._results = RedisAsyncResultBackend(ROOMY_URL)
+
+    async def aenqueue(self, task: str, args: Args) -> Any:
+        return await tasks[task].kiq(*args)
+
+    async def result(self, handle: Any) -> Any:
+        handle.result_backend = self._results
+        return (await handle.wait_result(check_interval=RESULT_POLL, timeout=RESULT_TIMEOUT)).return_value

@@ -1,0 +1,76 @@
+"""The README's chart: four panels of bars on linear scales."""
+
+from html import escape
+
+from benchmarks.report import number
+from benchmarks.results import Results
+from benchmarks.systems import FLOOR, OURS, SYSTEMS
+from benchmarks.targets import figure
+
+# Title, note, metric, and whether more is better.
+_PANELS = [
+    ("Jobs run per second", "one worker process, no-op jobs; more is better", "drain.sync", True),
+    ("Enqueue to start, ms", "median, at 200 jobs a second; less is better", "start.idle.p50", False),
+    ("Jobs enqueued per second, in bulk", "one process; more is better", "enqueue.bulk", True),
+    ("Jobs enqueued per second, one at a time", "one caller; more is better", "enqueue.single", True),
+]
+_MARGIN, _PANEL, _LABEL, _BAR, _ROW, _HEAD = 24, 416, 118, 224, 21, 48
+
+# It paints its own background, so it also reads on a page whose theme is not the system's.
+_STYLE = """
+svg { --paper: #ffffff; --edge: #d1d9e0; --ink: #1f2328; --soft: #59636e; --bar: #afb8c1; --ours: #0969da }
+@media (prefers-color-scheme: dark) {
+  svg { --paper: #0d1117; --edge: #3d444d; --ink: #f0f6fc; --soft: #9198a1; --bar: #4d5560; --ours: #4493f8 }
+}
+text { font: 13px system-ui, -apple-system, "Segoe UI", Helvetica, Arial, sans-serif; fill: var(--ink) }
+rect { fill: var(--bar) }
+.paper { fill: var(--paper); stroke: var(--edge) }
+.title { font-size: 15px; font-weight: 600 }
+.note { font-size: 12px; fill: var(--soft) }
+.ours text { font-weight: 700 }
+.ours rect { fill: var(--ours) }
+"""
+
+
+def _panel(title: str, note: str, values: dict[str, float], more_is_better: bool) -> str:
+    parts = [f'<text class="title" y="14">{title}</text><text class="note" y="32">{note}</text>']
+    for row, name in enumerate(sorted(values, key=values.__getitem__, reverse=more_is_better)):
+        system = SYSTEMS[name]
+        label = system.label + ("" if system.acknowledges else "*")
+        width = max(1.0, _BAR * values[name] / max(values.values()))
+        parts.append(
+            f'<g class="{"ours" if name == OURS else "peer"}" transform="translate(0 {_HEAD + row * _ROW})">'
+            f'<text x="{_LABEL - 8}" y="11" text-anchor="end">{label}</text>'
+            f'<rect x="{_LABEL}" width="{width:.1f}" height="14" rx="2"/>'
+            f'<text x="{_LABEL + width + 6:.1f}" y="11">{number(values[name])}</text></g>'
+        )
+    return "\n".join(parts)
+
+
+def _value(results: Results, name: str, metric: str) -> float | None:
+    if metric == "drain.sync" and name != OURS:  # A peer is shown at its best.
+        return max(figure(results, name, each) or 0 for each in ("drain.sync", "drain.async"))
+    return results.median(name, metric)
+
+
+def svg(results: Results, caption: str) -> str:
+    names = [name for name in results.runs if name != FLOOR]
+    panels = [
+        _panel(title, note, values, more_is_better)
+        for title, note, metric, more_is_better in _PANELS
+        if (values := {name: value for name in names if (value := _value(results, name, metric))})
+    ]
+    step = _HEAD + len(names) * _ROW + 20
+    width, height = 2 * (_MARGIN + _PANEL), 2 * _MARGIN + (len(panels) + 1) // 2 * step + 8
+    placed = "\n".join(
+        f'<g transform="translate({_MARGIN + index % 2 * _PANEL} {_MARGIN + index // 2 * step})">{panel}</g>'
+        for index, panel in enumerate(panels)
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img">\n'
+        f"<title>flexiq-redis beside other Redis task queues</title>\n<style>{_STYLE}</style>\n"
+        f'<rect class="paper" x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8"/>\n{placed}\n'
+        f'<text class="note" x="{_MARGIN}" y="{height - _MARGIN + 2}">'
+        f"* Does not acknowledge jobs. {escape(caption)}</text>\n</svg>\n"
+    )

@@ -1,0 +1,98 @@
+"""A run as Markdown and as JSON."""
+
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.processes import Server
+from benchmarks.results import Results
+from benchmarks.scenarios import SCENARIOS
+from benchmarks.systems import OURS, SYSTEMS
+from benchmarks.targets import TARGETS, Verdict, judge
+
+
+def number(value: float) -> str:
+    """Three significant digits: the runs do not agree on more."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:.{1 if abs(rounded) >= 10 else 2}f}"
+
+
+def machine(server: Server) -> dict[str, object]:
+    cpuinfo = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (line.partition(":")[2].strip() for line in cpuinfo if line.startswith("model name"))
+    return {
+        "cpu": next(models, platform.machine()),
+        "cores": len(os.sched_getaffinity(0)),
+        "memory_gib": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30),
+        "os": f"{platform.system()} {platform.release()}",
+        "python": platform.python_version(),
+        "node": subprocess.check_output(["node", "-v"], text=True).strip() if shutil.which("node") else None,
+        "redis": server.info("server")["redis_version"],
+    }
+
+
+def document(results: Results, systems: Sequence[str]) -> dict[str, object]:
+    own = [f"{name}=={version(name)}" for name in (OURS, "redis", "hiredis")]
+    return {
+        "systems": {
+            name: {
+                **asdict(SYSTEMS[name]),
+                "packages": SYSTEMS[name].packages or own,
+                "medians": {metric: results.median(name, metric) for metric in results.runs.get(name, {})},
+                "runs": results.runs.get(name, {}),
+                "failures": results.failures.get(name, {}),
+            }
+            for name in systems
+        },
+        "targets": [asdict(judge(target, results)) for target in TARGETS],
+    }
+
+
+def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], align: str = "--:") -> str:
+    rule = ["---", *[align] * (len(headings) - 1)]
+    return f"### {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in [headings, rule, *rows])
+
+
+def _cell(results: Results, system: str, metric: str) -> str:
+    if (value := results.median(system, metric)) is not None:
+        return number(value)
+    return "failed" if results.failed(system, metric) else "n/a"
+
+
+def _verdict(verdict: Verdict) -> list[str]:
+    if verdict.measured is None:
+        return [verdict.target, "", "not measured"]
+    measured = f"{number(verdict.measured)} {verdict.unit} {verdict.against}".strip()
+    return [verdict.target, measured, "met" if verdict.met else "**missed**"]
+
+
+def markdown(results: Results, systems: Sequence[str], scenarios: Sequence[str]) -> str:
+    answer = {True: "yes", False: "no"}
+    rows = [
+        [s.label, answer[s.acknowledges], answer[s.keeps_results]] for s in map(SYSTEMS.__getitem__, systems)
+    ]
+    parts = [_table("As set up here", ["", "Acknowledges jobs", "Keeps results"], rows, "---")]
+    for scenario in map(SCENARIOS.__getitem__, scenarios):
+        rows = [
+            [SYSTEMS[name].label, *(_cell(results, name, metric) for metric in scenario.columns)]
+            for name in systems
+            if name == OURS or not scenario.ours_only
+        ]
+        if rows:
+            parts.append(_table(scenario.title, ["", *scenario.columns.values()], rows))
+    if OURS in systems:
+        rows = [_verdict(judge(target, results)) for target in TARGETS]
+        parts.append(_table("Targets", ["Target", "Measured", ""], rows, "---"))
+    if results.failures:
+        rows = [
+            [SYSTEMS[name].label, where, reason.replace("|", "\\|")]
+            for name, failures in results.failures.items()
+            for where, reason in failures.items()
+        ]
+        parts.append(_table("Failures", ["", "In", "Reason"], rows, "---"))
+    return "\n".join(parts)

@@ -1,0 +1,129 @@
+"""The project's speed targets, each judged from the figures of one run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchmarks.results import Results
+from benchmarks.systems import FLOOR, NODE, OURS, SYSTEMS
+
+_PEERS = [name for name in SYSTEMS if name not in (OURS, FLOOR)]
+_PYTHON = [name for name in _PEERS if name != NODE]
+_ACKNOWLEDGING = [name for name in _PEERS if SYSTEMS[name].acknowledges]
+# A peer that runs only one kind of task stands with that kind.
+_OTHER_STYLE = {"drain.sync": "drain.async", "drain.async": "drain.sync"}
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    text: str
+    metric: str
+    bound: float
+    at_most: bool = False
+    # Our figure is divided by the best of these systems' figures; with none, it stands alone, in `unit`.
+    rivals: Sequence[str] = ()
+    rival_metric: str = ""
+    unit: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    target: str
+    measured: float | None = None
+    unit: str = ""
+    against: str = ""
+    met: bool | None = None
+
+
+TARGETS = [
+    Target("Drain, sync: at least 8 times the best Python peer", "drain.sync", 8, rivals=_PYTHON),
+    Target("Drain, async: at least 8 times the best Python peer", "drain.async", 8, rivals=_PYTHON),
+    Target("Drain, sync: at least 2 times BullMQ on Node", "drain.sync", 2, rivals=[NODE]),
+    Target("Drain, async: at least 2 times BullMQ on Node", "drain.async", 2, rivals=[NODE]),
+    Target(
+        "Drain: at least 5 times the faster of Huey and Taskiq", "drain.sync", 5, rivals=["huey", "taskiq"]
+    ),
+    Target("Bulk enqueue: at least 3 times the best peer", "enqueue.bulk", 3, rivals=_PEERS),
+    Target("Bulk enqueue: at least 4 times Huey", "enqueue.bulk", 4, rivals=["huey"]),
+    Target("Enqueue, one at a time: at least 1.2 times the best peer", "enqueue.single", 1.2, rivals=_PEERS),
+    Target("Enqueue, one at a time: at least Huey's rate", "enqueue.single", 1, rivals=["huey"]),
+    Target(
+        "Concurrent asyncio enqueues: at least 5 times the best Python peer",
+        "enqueue.concurrent",
+        5,
+        rivals=_PYTHON,
+    ),
+    Target(
+        "Enqueue to start, p50: below every peer that acknowledges jobs",
+        "start.idle.p50",
+        1,
+        True,
+        _ACKNOWLEDGING,
+    ),
+    Target(
+        "Enqueue to start, p99: below every peer that acknowledges jobs",
+        "start.idle.p99",
+        1,
+        True,
+        _ACKNOWLEDGING,
+    ),
+    Target("Enqueue to start, p50: within 2.2 times the floor", "start.idle.p50", 2.2, True, [FLOOR]),
+    Target("Enqueue to start, p50: within 2.5 times the floor", "start.idle.p50", 2.5, True, [FLOOR]),
+    Target(
+        "Redis memory per small pending job: at most 450 bytes", "enqueue.bulk.bytes", 450, True, unit="bytes"
+    ),
+    Target("A delayed job starts within 10 ms of its time", "delayed.max", 10, True, unit="ms late at worst"),
+    Target("A delayed job never starts early", "delayed.min", 0, unit="ms late at best"),
+    Target(
+        "Drain with a million jobs stored: within 15% of the rate with 100,000",
+        "stored.1000000",
+        0.85,
+        rivals=[OURS],
+        rival_metric="stored.100000",
+    ),
+    Target(
+        "Jobs under no limit drain within 10% of their rate beside a million throttled ones",
+        "throttled.1000000",
+        0.9,
+        rivals=[OURS],
+        rival_metric="throttled.0",
+    ),
+    # log(1,000) / log(1,000,000) and log(100) / log(100,000).
+    Target(
+        "A claim's cost is logarithmic at most: a million throttled jobs leave 0.5 of the rate beside 1,000",
+        "throttled.1000000",
+        0.5,
+        rivals=[OURS],
+        rival_metric="throttled.1000",
+    ),
+    Target(
+        "A claim's cost is logarithmic at most: 100,000 keys leave 0.4 of the rate with 100",
+        "keys.100000",
+        0.4,
+        rivals=[OURS],
+        rival_metric="keys.100",
+    ),
+    Target("A 1,000-step chain: at most 2 ms a step", "chain.step", 2, True, unit="ms"),
+]
+
+
+def figure(results: Results, system: str, metric: str) -> float | None:
+    if metric in _OTHER_STYLE and metric.removeprefix("drain.") not in SYSTEMS[system].styles:
+        metric = _OTHER_STYLE[metric]
+    return results.median(system, metric)
+
+
+def judge(target: Target, results: Results) -> Verdict:
+    measured = results.median(OURS, target.metric)
+    metric = target.rival_metric or target.metric
+    rivals = {name: value for name in target.rivals if (value := figure(results, name, metric))}
+    if measured is None or (target.rivals and not rivals):
+        return Verdict(target.text)
+    against = ""
+    if rivals:
+        best = (min if target.at_most else max)(rivals, key=rivals.__getitem__)
+        measured /= rivals[best]
+        against = "" if best == OURS else SYSTEMS[best].label
+        if len(rivals) < len(target.rivals):
+            against += f" (only {len(rivals)} of {len(target.rivals)} peers measured)"
+    met = measured <= target.bound if target.at_most else measured >= target.bound
+    return Verdict(target.text, measured, target.unit or "times", against, met)
