@@ -1,1 +1,125 @@
 """A low-latency task queue for Python on Redis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from flexiq_redis.client.consumer import Claim
+    from flexiq_redis.client.current import RunningJob, current_job
+    from flexiq_redis.client.flows import Flow, FlowHandle, chain, chord, group
+    from flexiq_redis.client.hooks import Middleware, OutgoingJob
+    from flexiq_redis.client.job import Job
+    from flexiq_redis.client.queue import Queue
+    from flexiq_redis.client.task import Task
+    from flexiq_redis.model.errors import (
+        DuplicateJob,
+        FlexiqError,
+        FormatTooNew,
+        InvalidRequest,
+        JobCancelled,
+        JobFailed,
+        JobNotFound,
+        JobTimeout,
+        KeyMissing,
+        LeaseLost,
+        NotDurable,
+        NotFound,
+        PayloadTooLarge,
+        QueueFull,
+        RateLimited,
+        RedisFull,
+        RedisRefused,
+        RedisUnavailable,
+        Reject,
+        ResultTimeout,
+        Retry,
+        UndecodablePayload,
+        UnsupportedValue,
+        WrongState,
+    )
+    from flexiq_redis.model.job import Event, EventType, JobInfo, JobStatus, Notice, Outcome, Waiting
+    from flexiq_redis.model.limits import BatchSettings, QueueSettings, Quota, Retention, TaskSettings
+    from flexiq_redis.model.options import Backoff, JobSpec
+
+__all__ = [
+    "Backoff",
+    "BatchSettings",
+    "Claim",
+    "DuplicateJob",
+    "Event",
+    "EventType",
+    "FlexiqError",
+    "Flow",
+    "FlowHandle",
+    "FormatTooNew",
+    "InvalidRequest",
+    "Job",
+    "JobCancelled",
+    "JobFailed",
+    "JobInfo",
+    "JobNotFound",
+    "JobSpec",
+    "JobStatus",
+    "JobTimeout",
+    "KeyMissing",
+    "LeaseLost",
+    "Middleware",
+    "NotDurable",
+    "NotFound",
+    "Notice",
+    "Outcome",
+    "OutgoingJob",
+    "PayloadTooLarge",
+    "Queue",
+    "QueueFull",
+    "QueueSettings",
+    "Quota",
+    "RateLimited",
+    "RedisFull",
+    "RedisRefused",
+    "RedisUnavailable",
+    "Reject",
+    "ResultTimeout",
+    "Retention",
+    "Retry",
+    "RunningJob",
+    "Task",
+    "TaskSettings",
+    "UndecodablePayload",
+    "UnsupportedValue",
+    "Waiting",
+    "WrongState",
+    "chain",
+    "chord",
+    "current_job",
+    "group",
+]
+
+# Searched in turn, the lightest first. Names load on first use, so that `flexiq-redis --help` starts at once.
+_MODULES = (
+    "model.errors",
+    "model.job",
+    "model.limits",
+    "model.options",
+    "client.current",
+    "client.hooks",
+    "client.job",
+    "client.consumer",
+    "client.flows",
+    "client.task",
+    "client.queue",
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        for module in _MODULES if name in __all__ else ():
+            if (found := vars(import_module(f"{__name__}.{module}")).get(name)) is not None:
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -95,9 +95,7 @@ def _pack(packer: Packer, value: Any, label: str, root: str) -> Any:
 
 def _pack_call(packer: Packer, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> list[Any]:
     if not isinstance(args, Sequence) or isinstance(args, (str, bytes, bytearray, memoryview)):
-        raise InvalidRequest(
-            f"args must be a list or tuple, not {type(args).__name__}; write (value,) for one"
-        )
+        raise InvalidRequest(f"args must be a list or tuple, not {type(args).__name__}; write (value,) for one")
     if kwargs is not None and not isinstance(kwargs, Mapping):
         raise InvalidRequest(f"kwargs must be a dict, not {type(kwargs).__name__}")
     positional = [_pack(packer, item, f"argument {n + 1}", f"args[{n}]") for n, item in enumerate(args)]

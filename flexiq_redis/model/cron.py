@@ -149,9 +149,7 @@ def _zone(name: str) -> tzinfo:
     if name == "UTC":
         return UTC
     if name == "localtime":
-        raise InvalidRequest(
-            "the time zone 'localtime' differs between machines; name one like Europe/Berlin"
-        )
+        raise InvalidRequest("the time zone 'localtime' differs between machines; name one like Europe/Berlin")
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
@@ -183,9 +181,7 @@ def _expand(text: str, column: _Column) -> str:
 
 def _range(part: str, column: _Column) -> list[int]:
     if re.match(r"[rh](?![a-z])", part):
-        raise ValueError(
-            f"random and hashed values ({part.upper()!r}) are not supported; name the {column.name}"
-        )
+        raise ValueError(f"random and hashed values ({part.upper()!r}) are not supported; name the {column.name}")
     match = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([0-9]+))?", part, re.ASCII)
     if not match:
         raise ValueError(f"{part!r} is not a {column.name}, a range or a step")

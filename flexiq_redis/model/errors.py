@@ -1,7 +1,8 @@
 """Every error the library raises, and the signals a task can raise."""
 
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class FlexiqError(Exception):
@@ -12,6 +13,8 @@ class FlexiqError(Exception):
 
     reason: ClassVar[str] = "INTERNAL"
     kind: ClassVar[str] = "Internal"
+    enqueued: Sequence[Any] = ()
+    """When raised by `enqueue_many`, the jobs that it had enqueued."""
 
 
 class InvalidRequest(FlexiqError, ValueError):
@@ -137,12 +140,20 @@ class ResultTimeout(FlexiqError, TimeoutError):
     kind = "DeadlineExceeded"
 
 
+class JobTimeout(BaseException):
+    """Raised inside a sync task whose time is up. Like KeyboardInterrupt, it passes `except Exception`."""
+
+
 class Retry(FlexiqError):
     """Raise in a task to spend a retry, after `delay` or the usual backoff."""
 
     def __init__(self, message: str = "retry requested", *, delay: float | timedelta | None = None) -> None:
         super().__init__(message)
         self.delay = delay
+        if delay is not None:
+            from flexiq_redis.model.units import to_ms  # which raises this module's errors
+
+            to_ms(delay, "delay")
 
 
 class Reject(FlexiqError):

@@ -53,9 +53,7 @@ class Registry:
             holder = self._by_name.get(adapter.name)
             if holder and holder.cls is not adapter.cls:
                 if type_name(holder.cls) != type_name(adapter.cls):
-                    raise InvalidRequest(
-                        f"the type name {adapter.name!r} is taken by {type_name(holder.cls)}"
-                    )
+                    raise InvalidRequest(f"the type name {adapter.name!r} is taken by {type_name(holder.cls)}")
                 # A class was defined again. The old one would arrive as the new, so it is now refused.
                 self._by_class.pop(holder.cls, None)
             self._by_class[adapter.cls] = self._by_name[adapter.name] = adapter

@@ -125,9 +125,7 @@ class Rate:
 
     def __post_init__(self) -> None:
         if not 0 <= self.count < math.inf or self.period_ms < 1:
-            raise InvalidRequest(
-                f"a rate needs a count of 0 or more and a period of 1ms or more, not {self!r}"
-            )
+            raise InvalidRequest(f"a rate needs a count of 0 or more and a period of 1ms or more, not {self!r}")
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -63,13 +63,17 @@ class Locator:
         """Whether the primary is known to be another node than this socket's. Can block for a second."""
         if self.target.kind == "standalone":
             return False
-        if time.monotonic() >= self._next_look:
+        if self.look_is_due():
             self._look()
         peers = self._primary_peers
         try:
             return bool(peers) and sock.getpeername()[:2] not in peers
         except OSError:
             return False
+
+    def look_is_due(self) -> bool:
+        """Whether `moved` would ask the topology, and so may block."""
+        return self.target.kind != "standalone" and time.monotonic() >= self._next_look
 
     def nodes(self, timeout: float) -> list[Node]:
         """Every node, as the first seed that answers sees them."""
@@ -178,8 +182,7 @@ def check_server(name: str, info: dict[str, str]) -> None:
     policy = info.get("maxmemory_policy", "")
     if policy.startswith("allkeys-") and info.get("maxmemory") != "0":
         raise RedisRefused(
-            f"{name} would delete jobs when full (maxmemory-policy is {policy}); "
-            "set maxmemory-policy to noeviction"
+            f"{name} would delete jobs when full (maxmemory-policy is {policy}); set maxmemory-policy to noeviction"
         )
     if info.get("loading") == "1":
         raise RedisUnavailable(f"{name} is not ready (it is loading its data)")

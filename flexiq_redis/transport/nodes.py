@@ -52,9 +52,7 @@ def sentinel_primary(dial: Dial, service: str) -> Address:
         reply = dial.ask("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
     except Declined as error:
         if "unknown command" in error.text:
-            raise RedisRefused(
-                f"{dial.address} is not a Sentinel; use redis://, or a Sentinel's port"
-            ) from None
+            raise RedisRefused(f"{dial.address} is not a Sentinel; use redis://, or a Sentinel's port") from None
         raise
     if reply is None:
         raise RedisRefused(f"{dial.name} watches no service named {service!r}; check the URL")

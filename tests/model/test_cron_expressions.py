@@ -87,9 +87,7 @@ def test_a_skipped_time_fires_as_the_clocks_jump():
 
 
 @pytest.mark.parametrize(("zone", "change"), CHANGES)
-@pytest.mark.parametrize(
-    ("expression", "seconds"), [("*/15 * * * *", 900), ("30 * * * *", 3600), ("* * * * * *", 1)]
-)
+@pytest.mark.parametrize(("expression", "seconds"), [("*/15 * * * *", 900), ("30 * * * *", 3600), ("* * * * * *", 1)])
 def test_intervals_keep_their_real_spacing_when_the_clocks_change(zone, change, expression, seconds):
     spacing = timedelta(seconds=seconds)
     ticks = Cron.parse(expression, zone).upcoming(change - 10 * spacing, 20)

@@ -33,9 +33,7 @@ def test_a_private_server_keeps_jobs_safely_and_leaves_nothing():
 def test_a_private_server_dies_with_its_owner(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     code = IMPORT + "with LocalRedis() as s: print(s.port, flush=True); input()"
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as owner:
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
         port = int(owner.stdout.readline())
         assert listening(port)
         owner.kill()

@@ -226,9 +226,7 @@ def test_the_owner_of_a_slot_is_followed_through_migration_and_failover():
         assert write_through(finder) == seed.port
         nodes = finder.nodes(20)
         assert [node.role for node in nodes] == [Role.PRIMARY] * 3 + [Role.REPLICA] * 3
-        assert [(node.address, node.health) for node in nodes if node.serves(KEY)] == [
-            (seed.address, Health.ONLINE)
-        ]
+        assert [(node.address, node.health) for node in nodes if node.serves(KEY)] == [(seed.address, Health.ONLINE)]
         for db in (0, 1):
             with pytest.raises(RedisRefused, match=r"use redis\+cluster://|has no database 1"):
                 locator(f"redis://:pw@{seed.address}/{db}").open(20)

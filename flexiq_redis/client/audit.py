@@ -1,0 +1,48 @@
+"""`queue.audit`: who changed what."""
+
+from datetime import datetime
+
+from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.model import names
+from flexiq_redis.model.job import Page
+from flexiq_redis.model.reports import AuditEntry
+from flexiq_redis.model.units import instant_ms
+from flexiq_redis.store import audit
+from flexiq_redis.store.plan import Plan
+
+
+class Audit(Subject):
+    def _list(
+        self,
+        *,
+        job: str | None = None,
+        token_id: str | None = None,
+        target: str | None = None,
+        kind: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 50,
+        page_token: str | None = None,
+    ) -> Plan[Page[AuditEntry]]:
+        """Newest first. A target is `queue:NAME`, `task:NAME`, `job:ID` and the like."""
+        limit = names.whole(limit, "limit", 1, 10_000)
+        span = [None if at is None else instant_ms(at, name) for name, at in (("since", since), ("until", until))]
+        found: list[AuditEntry] = []
+        while True:
+            entries, more = yield from audit.read(page_token, *span)
+            for entry in entries:
+                named = target in (None, entry.target) or str(target).removeprefix("job:") in entry.jobs
+                if (
+                    named
+                    and job in (None, *entry.jobs)
+                    and token_id in (None, entry.token_id)
+                    and kind in (None, entry.kind)
+                ):
+                    if len(found) == limit:
+                        return Page(found, found[-1].id)
+                    found.append(entry)
+            if not more:
+                return Page(found, None)
+            page_token = entries[-1].id
+
+    list, alist = twins(_list)

@@ -1,0 +1,186 @@
+"""`queue.consumer`: claim and finish jobs by hand, with no worker."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+
+from flexiq_redis.client.core import Core, Subject, twins
+from flexiq_redis.model import names
+from flexiq_redis.model.errors import InvalidRequest, RedisUnavailable
+from flexiq_redis.model.job import JobInfo, Outcome
+from flexiq_redis.model.units import Duration, to_ms
+from flexiq_redis.store import claims, jobs
+from flexiq_redis.store.audit import local_user
+from flexiq_redis.store.claims import Report
+from flexiq_redis.store.enqueue import INLINE_BYTES
+from flexiq_redis.store.plan import Plan, Sleep
+from flexiq_redis.store.text import MAX_SUMMARY
+
+QueueChoice = str | Sequence[str] | Mapping[str, int]
+
+
+def weighted(queues: QueueChoice) -> dict[str, int]:
+    """Queues by name, with their weights."""
+    if not isinstance(queues, Mapping):
+        queues = dict.fromkeys([queues] if isinstance(queues, str) else queues, 1)
+    if not 0 < len(queues) <= 500:
+        raise InvalidRequest(f"name from 1 to 500 queues, not {len(queues)}")
+    return {names.queue_name(q): names.whole(weight, f"the weight of {q}", 1, 1000) for q, weight in queues.items()}
+
+
+def worker_name(worker: str | None) -> str:
+    return names.text_name(worker or os.environ.get("FLEXIQ_WORKER") or local_user(), "worker name")
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A job that is the caller's until its lease ends. Its methods raise LeaseLost once it is not."""
+
+    job: JobInfo
+    receipt: str
+    batch: int | None
+    """Claims of one call that share this number were gathered as one batch."""
+    _core: Core = field(repr=False, compare=False)
+
+    @property
+    def args(self) -> Sequence[Any]:
+        return self._core.codec.decode_call(self.job.payload or b"")[0]
+
+    @property
+    def kwargs(self) -> Mapping[str, Any]:
+        return self._core.codec.decode_call(self.job.payload or b"")[1]
+
+    def _checked(self, plan: Plan[Sequence[Outcome]]) -> Plan[None]:
+        if error := (yield from plan)[0].error:
+            raise error
+
+    def _ack(self, result: Any = None) -> Plan[None]:
+        return self._checked(Consumer(self._core)._ack(self.receipt, result=result))
+
+    def _nack(
+        self,
+        error: str | None = None,
+        *,
+        delay: Duration | None = None,
+        dead: bool = False,
+        release: bool = False,
+    ) -> Plan[None]:
+        return self._checked(
+            Consumer(self._core)._nack(self.receipt, error=error, delay=delay, dead=dead, release=release)
+        )
+
+    def _touch(self, lease: Duration | None = None) -> Plan[None]:
+        return self._checked(Consumer(self._core)._touch(self.receipt, lease=lease))
+
+    ack, aack = twins(_ack)
+    nack, anack = twins(_nack)
+    touch, atouch = twins(_touch)
+
+
+class Consumer(Subject):
+    """`ack`, `nack` and `touch` take receipts, or job ids and the name they were claimed under."""
+
+    def _claim(
+        self,
+        queues: QueueChoice = "default",
+        *,
+        count: int = 1,
+        lease: Duration | None = timedelta(minutes=5),
+        worker: str | None = None,
+        wait: Duration | bool = False,
+    ) -> Plan[Sequence[Claim]]:
+        """Up to `count` jobs. `wait` blocks for the first, that long or (True) for ever. A lease of None never ends."""
+        chosen, worker, count = (
+            weighted(queues),
+            worker_name(worker),
+            names.whole(count, "count", 1, jobs.STEP),
+        )
+        length = None if lease is None else to_ms(lease, "lease", minimum=1)
+        deadline = float("inf") if wait is True else monotonic() + to_ms(wait or 0, "wait") / 1000
+        reached = False
+        while True:
+            try:
+                haul = yield from claims.claim(chosen, worker, count, length, self._core.codec, waiting=bool(wait))
+                reached, left = True, deadline - monotonic()
+                if haul.jobs:
+                    batches = {i: n for n, (first, size) in enumerate(haul.groups) for i in range(first, first + size)}
+                    return [
+                        Claim(job, receipt, batches.get(i), self._core) for i, (job, receipt) in enumerate(haul.jobs)
+                    ]
+                if haul.more or haul.wait == 0:
+                    continue
+                if left <= 0:
+                    return []
+                yield from claims.await_work(chosen, min(left, haul.wait or 1, 1))
+            except RedisUnavailable:
+                if not reached or monotonic() >= deadline:
+                    raise
+                yield Sleep(0.1)
+
+    def _settle(self, kind: str, refs: Sequence[str], worker: str | None, report: Report) -> Plan[Sequence[Outcome]]:
+        holders = [
+            claims.open_receipt(ref)
+            or {"id": names.text_name(ref, "a receipt or job id"), "worker": worker_name(worker)}
+            for ref in refs
+        ]
+        outcomes: list[Outcome] = []
+        for first in range(0, len(holders), jobs.STEP):
+            outcomes += yield from claims.settle(kind, holders[first : first + jobs.STEP], report, self._core.codec)
+        return outcomes
+
+    def _ack(self, *receipts: str, result: Any = None, worker: str | None = None) -> Plan[Sequence[Outcome]]:
+        data = self._core.codec.encode_value(result)
+        if len(data) <= INLINE_BYTES:
+            return (yield from self._settle("ack", receipts, worker, claims.completed(data)))
+        outcomes: list[Outcome] = []
+        for receipt in receipts:
+            report = yield from claims.completed_large(data)
+            outcomes += yield from self._settle("ack", [receipt], worker, report)
+        return outcomes
+
+    def _nack(
+        self,
+        *receipts: str,
+        error: str | None = None,
+        delay: Duration | None = None,
+        dead: bool = False,
+        release: bool = False,
+        worker: str | None = None,
+    ) -> Plan[Sequence[Outcome]]:
+        """Spends a retry. `dead` makes a dead letter at once; `release` gives the job back at no cost."""
+        if dead and (release or delay is not None):
+            raise InvalidRequest("a job sent to the dead letters cannot also be released or delayed")
+        if release and error is not None:
+            raise InvalidRequest("a released job has not failed, so it takes no error")
+        wait = None if delay is None else to_ms(delay, "delay")
+        if release:
+            return self._settle("nack", receipts, worker, claims.released(wait))
+        error = error or "rejected by its consumer"
+        summary = error.partition("\n")[0][:MAX_SUMMARY]
+        report = claims.failed(summary, "" if error == summary else error, self._core.codec, fatal=dead, delay=wait)
+        return self._settle("nack", receipts, worker, report)
+
+    def _touch(
+        self, *receipts: str, lease: Duration | None = None, worker: str | None = None
+    ) -> Plan[Sequence[Outcome]]:
+        """Starts the lease afresh, with its old length or a new one."""
+        length = None if lease is None else to_ms(lease, "lease", minimum=1)
+        return self._settle("touch", receipts, worker, claims.touched(length))
+
+    def _peek(self, queue: str = "default", *, count: int = 1) -> Plan[Sequence[JobInfo]]:
+        """The jobs at the front of a queue, with their payloads. Changes nothing."""
+        return jobs.peek(names.queue_name(queue), names.whole(count, "count", 1, 100), self._core.codec)
+
+    def _reap(self, *, older_than: Duration | None = None) -> Plan[int]:
+        """Takes back expired claims now, and with `older_than` all made by hand that long ago. Returns how many."""
+        return jobs.housekeep(None if older_than is None else to_ms(older_than, "older_than"))
+
+    claim, aclaim = twins(_claim)
+    ack, aack = twins(_ack)
+    nack, anack = twins(_nack)
+    touch, atouch = twins(_touch)
+    peek, apeek = twins(_peek)
+    reap, areap = twins(_reap)

@@ -1,0 +1,92 @@
+"""`queue.dlq`: the dead letters."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.jobs import Filter, JobFilter, JobRef, Jobs, selection
+from flexiq_redis.model.errors import InvalidRequest, JobNotFound
+from flexiq_redis.model.job import JobInfo, JobStatus, Outcome, Page
+from flexiq_redis.model.reports import DeadGroup, Progress
+from flexiq_redis.model.units import Duration
+from flexiq_redis.store import jobs
+from flexiq_redis.store.plan import Plan
+
+# Words with a digit or an @ in them: ids, counts, addresses and times.
+_VARYING = re.compile(r"[\w.@-]*[\d@][\w.@-]*")
+_MAX_GROUPS = 200
+
+
+def _dead(where: Filter) -> JobFilter:
+    return {**where, "status": JobStatus.DEAD}
+
+
+def _need_filter(what: str, where: Filter, everything: bool) -> None:
+    if not everything and all(value is None for value in where.values()):
+        raise InvalidRequest(f"{what} with no filter would reach every dead letter; give a filter, or say all")
+
+
+class DeadLetters(Subject):
+    def _summary(self, **where: Unpack[Filter]) -> Plan[Sequence[DeadGroup]]:
+        """By queue, task and error, the largest first. Where errors differ only in numbers, `#` stands for those."""
+        groups: dict[tuple[str, str, str], DeadGroup] = {}
+        chosen, cursor = selection(_dead(where)), None
+        while True:
+            found, cursor = yield from jobs.window(chosen, cursor, jobs.STEP, self._core.codec)
+            for job in found:
+                error, at = (job.error or "").partition("\n")[0], job.finished_at or job.created_at
+                key = (job.queue, job.task, _VARYING.sub("#", error))
+                if key not in groups and len(groups) >= _MAX_GROUPS:
+                    key = (job.queue, job.task, f"{key[2].partition(':')[0]}: …")
+                group = groups.get(key) or DeadGroup(job.queue, job.task, error, 0, at, at, job.id)
+                groups[key] = replace(
+                    group, count=group.count + 1, first_at=at, error=error if error == group.error else key[2]
+                )
+            if cursor is None:
+                return sorted(groups.values(), key=lambda group: -group.count)
+
+    def _list(self, *, limit: int = 50, page_token: str | None = None, **where: Unpack[Filter]) -> Plan[Page[JobInfo]]:
+        """The most recently dead first."""
+        return Jobs(self._core)._list(limit=limit, page_token=page_token, **_dead(where))
+
+    def _show(self, job: JobRef, *, payload: bool = False) -> Plan[JobInfo]:
+        found = yield from Jobs(self._core)._get(job, payload=payload, history=True)
+        if found.status is not JobStatus.DEAD:
+            raise JobNotFound(f"dead letter not found: {found.id} is {found.status}")
+        return found
+
+    def _replay(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+        """Each keeps its id and history, and has its retries afresh."""
+        return Jobs(self._core)._operate("replay", refs)
+
+    def _delete(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+        return Jobs(self._core)._operate("delete", refs, states={"dead": True})
+
+    def _replay_all(
+        self,
+        *,
+        all: bool = False,
+        limit: int | None = None,
+        dry_run: bool = False,
+        spread: Duration | None = None,
+        **where: Unpack[Filter],
+    ) -> Plan[Progress]:
+        """Replays those that match. With `spread` they fall due evenly over that time."""
+        _need_filter("replay", where, all)
+        return Jobs(self._core)._change("replay", limit=limit, dry_run=dry_run, spread=spread, **_dead(where))
+
+    def _purge(
+        self, *, all: bool = False, limit: int | None = None, dry_run: bool = False, **where: Unpack[Filter]
+    ) -> Plan[Progress]:
+        _need_filter("purge", where, all)
+        return Jobs(self._core)._change("delete", limit=limit, dry_run=dry_run, **_dead(where))
+
+    summary, asummary = twins(_summary)
+    show, ashow = twins(_show)
+    replay, areplay = twins(_replay)
+    delete, adelete = twins(_delete)
+    replay_all, areplay_all = twins(_replay_all)
+    purge, apurge = twins(_purge)
+    list, alist = twins(_list)

@@ -1,0 +1,128 @@
+"""A handle on one job."""
+
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+from flexiq_redis.client.core import Core, twins
+from flexiq_redis.model.errors import (
+    FlexiqError,
+    JobCancelled,
+    JobFailed,
+    JobNotFound,
+    RedisUnavailable,
+    ResultTimeout,
+)
+from flexiq_redis.model.job import Event, EventType, JobInfo, JobStatus
+from flexiq_redis.model.units import Duration, to_ms
+from flexiq_redis.store import jobs
+from flexiq_redis.store.plan import Plan, Sleep
+from flexiq_redis.transport.inbox import Collect, Letter
+
+R = TypeVar("R", covariant=True)
+
+
+def deadline_in(timeout: Duration | None) -> float | None:
+    return None if timeout is None else monotonic() + to_ms(timeout, "timeout") / 1000
+
+
+def _worth_reading(letter: Letter) -> bool:
+    if isinstance(letter, FlexiqError):
+        raise letter
+    return not isinstance(letter, Event) or letter.status.ended or letter.type is EventType.DELETED
+
+
+def await_end(core: Core, job_id: str, deadline: float | None, *, result: bool) -> Plan[JobInfo]:
+    """Reads the job once, and again only when told that it has ended or that news may have been missed."""
+    inbox, job = core.inbox, None
+    with inbox.mailbox([job_id]) as mailbox:
+        stale = True
+        while True:
+            if stale:
+                try:
+                    found = (yield from jobs.watch([job_id], inbox.name, core.codec, result=result))[0][job_id]
+                except RedisUnavailable:
+                    if job is None or (deadline is not None and monotonic() >= deadline):
+                        raise
+                    yield Sleep(0.1)
+                    continue
+                if isinstance(found, JobNotFound):
+                    raise found
+                if found.status.ended:
+                    return found
+                job = found
+            left = None if deadline is None else deadline - monotonic()
+            if left is not None and left <= 0:
+                raise ResultTimeout(f"job {job_id} has not ended yet")
+            letters = yield Collect(inbox, mailbox, left)
+            stale = any(map(_worth_reading, letters))
+
+
+def failure(core: Core, job: JobInfo) -> Plan[FlexiqError]:
+    """The error that stands for a job that ended without completing."""
+    if job.status is JobStatus.CANCELLED:
+        return JobCancelled(f"job {job.id} was cancelled: {job.error}")
+    history = (yield from jobs.read(job.id, core.codec, history=True)).history
+    return JobFailed(f"job {job.id} ({job.task}) is dead: {job.error}", history[-1].traceback if history else "")
+
+
+class Job(Generic[R]):
+    __slots__ = ("_core", "deduplicated", "id")
+
+    def __init__(self, core: Core, job_id: str) -> None:
+        self._core = core
+        self.id = job_id
+        self.deduplicated = False
+        """Whether the enqueue found this job, by its id or unique key, rather than creating it."""
+
+    def __repr__(self) -> str:
+        return f"Job({self.id!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def _info(self, *, payload: bool = False, result: bool = False, history: bool = False) -> Plan[JobInfo]:
+        """Everything about the job, freshly read."""
+        return jobs.read(self.id, self._core.codec, payload=payload, result=result, history=history)
+
+    def _status(self) -> Plan[JobStatus]:
+        return (yield from self._info()).status
+
+    def _join(self, timeout: Duration | None = None, *, result: bool = False) -> Plan[JobInfo]:
+        """Waits for the job to end, in whatever way. Raises JobNotFound or ResultTimeout."""
+        return await_end(self._core, self.id, deadline_in(timeout), result=result)
+
+    def _value(self, timeout: Duration | None) -> Plan[Any]:
+        job = yield from self._join(timeout, result=True)
+        if job.status is not JobStatus.COMPLETE:
+            raise (yield from failure(self._core, job))
+        return self._core.codec.decode_value(job.result or b"")
+
+    def _cancel(self, *, force: bool = False) -> Plan[JobInfo]:
+        """Cancels a waiting job, or asks a running one to stop; `force` stops it as a timeout would."""
+        (outcome,) = yield from jobs.operate("cancel", [self.id], self._core.codec, force=force)
+        if outcome.job is None:
+            raise outcome.error or JobNotFound(self.id)
+        return outcome.job
+
+    info, ainfo = twins(_info)
+    join, ajoin = twins(_join)
+    cancel, acancel = twins(_cancel)
+
+    @property
+    def status(self) -> JobStatus:
+        return self._core.transport.run(self._status())
+
+    async def astatus(self) -> JobStatus:
+        return await self._core.transport.arun(self._status())
+
+    def result(self, timeout: Duration | None = None) -> R:
+        """Waits for the return value. Raises JobFailed, JobCancelled, JobNotFound or ResultTimeout."""
+        value: R = self._core.transport.run(self._value(timeout))
+        return value
+
+    async def aresult(self, timeout: Duration | None = None) -> R:
+        value: R = await self._core.transport.arun(self._value(timeout))
+        return value

@@ -1,0 +1,191 @@
+"""`queue.jobs`: find stored jobs and change them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Literal, TypedDict, Unpack
+
+from flexiq_redis.client.core import Subject, stream_twins, twins
+from flexiq_redis.model import names
+from flexiq_redis.model.errors import InvalidRequest, JobNotFound
+from flexiq_redis.model.job import JobInfo, JobStatus, Outcome, Page, Waiting
+from flexiq_redis.model.options import HasId, check_known
+from flexiq_redis.model.reports import Progress
+from flexiq_redis.model.units import Duration, instant_ms, to_ms
+from flexiq_redis.store import jobs
+from flexiq_redis.store.jobs import Action, Selection
+from flexiq_redis.store.plan import Emit, Plan
+
+JobRef = HasId | str
+MAX_PAGE = 10_000
+
+
+class Filter(TypedDict, total=False):
+    """Ages count from a job's end if it has ended, else from its creation."""
+
+    queue: str | None
+    task: str | None
+    worker: str | None
+    error: str | None
+    """Text that the last error contains, in any case."""
+    before: datetime | None
+    older_than: Duration | None
+
+
+class JobFilter(Filter, total=False):
+    status: JobStatus | Waiting | str | None
+
+
+def parse_status(text: str) -> JobStatus | Waiting:
+    """Also takes `JOB_STATUS_PENDING` and the like, and the names of the columns of counts."""
+    word = text.lower().removeprefix("job_status_")
+    word = {"completed": "complete", "canceled": "cancelled", "retry": "failed"}.get(word, word)
+    choices: list[JobStatus | Waiting] = [*JobStatus, *Waiting]
+    for choice in choices:
+        if choice == word:
+            return choice
+    raise InvalidRequest(f"unknown status {text!r:.80}; choose from {', '.join(choices)}")
+
+
+def selection(where: JobFilter) -> Selection:
+    check_known(where, frozenset(JobFilter.__annotations__), "filter")
+    status, queue, task = where.get("status"), where.get("queue"), where.get("task")
+    before, older_than = where.get("before"), where.get("older_than")
+    if where.get("error") == "":
+        raise InvalidRequest("the error filter is empty; give the text to look for")
+    return Selection(
+        status=None if status is None else parse_status(status),
+        queue=None if queue is None else names.queue_name(queue),
+        task=None if task is None else names.task_name(task),
+        worker=where.get("worker"),
+        error=where.get("error"),
+        before=None if before is None else instant_ms(before, "before"),
+        older_than=None if older_than is None else to_ms(older_than, "older_than"),
+    )
+
+
+def ids_of(refs: Sequence[JobRef]) -> list[str]:
+    return [names.text_name(getattr(ref, "id", ref), "job id") for ref in refs]
+
+
+class Jobs(Subject):
+    """Changes by id return an outcome for each; a refusal is in it, not raised."""
+
+    def _get(self, job: JobRef, *, payload: bool = False, result: bool = False, history: bool = False) -> Plan[JobInfo]:
+        return jobs.read(ids_of([job])[0], self._core.codec, payload=payload, result=result, history=history)
+
+    def _list(
+        self, *, limit: int = 50, page_token: str | None = None, **where: Unpack[JobFilter]
+    ) -> Plan[Page[JobInfo]]:
+        """Newest first. Each call to Redis looks at a bounded window; this makes as many as the page needs."""
+        chosen, limit = selection(where), names.whole(limit, "limit", 1, MAX_PAGE)
+        cursor = None if page_token is None else chosen.cursor(page_token)
+        found: list[JobInfo] = []
+        while True:
+            more, cursor = yield from jobs.window(chosen, cursor, limit - len(found), self._core.codec)
+            found += more
+            if cursor is None or len(found) == limit:
+                return Page(found, cursor and chosen.token(cursor))
+
+    def _scan(self, **where: Unpack[JobFilter]) -> Plan[None]:
+        """Every matching job, newest first, in flat memory."""
+        chosen, cursor = selection(where), None
+        while True:
+            found, cursor = yield from jobs.window(chosen, cursor, jobs.STEP, self._core.codec)
+            yield Emit(found)
+            if cursor is None:
+                return
+
+    def _operate(self, action: Action, refs: Sequence[JobRef], **fields: Any) -> Plan[Sequence[Outcome]]:
+        return jobs.operate(action, ids_of(refs), self._core.codec, **fields)
+
+    def _run(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+        """Makes delayed jobs, and those waiting for a retry, due now."""
+        return self._operate("run", refs)
+
+    def _cancel(self, *refs: JobRef, force: bool = False) -> Plan[Sequence[Outcome]]:
+        return self._operate("cancel", refs, force=force)
+
+    def _delete(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+        return self._operate("delete", refs)
+
+    def _bury(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+        """Makes waiting jobs dead letters."""
+        return self._operate("bury", refs)
+
+    def _move(self, *refs: JobRef, to: str) -> Plan[Sequence[Outcome]]:
+        return self._operate("move", refs, queue=names.queue_name(to))
+
+    def _reschedule(
+        self, *refs: JobRef, delay: Duration | None = None, at: datetime | None = None
+    ) -> Plan[Sequence[Outcome]]:
+        if at is not None and delay is None:
+            return self._operate("reschedule", refs, at=instant_ms(at, "at"))
+        if delay is not None and at is None:
+            return self._operate("reschedule", refs, delay=to_ms(delay, "delay"))
+        raise InvalidRequest("give either delay or at")
+
+    def _change(
+        self,
+        action: Literal["run", "cancel", "delete", "bury", "move", "replay"],
+        *,
+        all: bool = False,
+        limit: int | None = None,
+        dry_run: bool = False,
+        to: str | None = None,
+        force: bool = False,
+        spread: Duration | None = None,
+        **where: Unpack[JobFilter],
+    ) -> Plan[Progress]:
+        """Applies an action to every job that matches and that it can apply to, newest first.
+
+        With no filter it needs `all`. `to` is for move, `force` for cancel and `spread` for replay.
+        """
+        chosen = selection(where)
+        if chosen == Selection() and not all:
+            raise InvalidRequest(f"{action} with no filter would reach every job; give a filter, or say all")
+        chosen = chosen.open_to(action)
+        left = None if limit is None else names.whole(limit, "limit", 1)
+        fields: dict[str, Any] = {"force": force, "queue": names.queue_name(to) if action == "move" else None}
+        step = 0.0
+        if spread is not None and (spread_ms := to_ms(spread, "spread")) and not dry_run:
+            step = spread_ms / max(1, (yield from self._count(chosen, left)))
+        progress, cursor = Progress(), None
+        while left != 0:
+            ids, cursor = yield from jobs.window_ids(chosen, cursor, left or jobs.STEP, self._core.codec)
+            if ids and not dry_run:
+                pace = {"offset": step * progress.matched, "step": step}
+                outcomes = yield from self._operate(action, ids, states=chosen.states, brief=True, **fields, **pace)
+                # A job that is gone, or has moved on, since it matched is not a refusal.
+                errors = [o.error for o in outcomes if o.error and not isinstance(o.error, JobNotFound)]
+                progress = replace(
+                    progress,
+                    changed=progress.changed + sum(not outcome.error for outcome in outcomes),
+                    refused=progress.refused + len(errors),
+                    first_refusal=progress.first_refusal or (str(errors[0]) if errors else None),
+                )
+            progress = replace(progress, matched=progress.matched + len(ids))
+            yield Emit([progress])
+            left = 0 if cursor is None else left and left - len(ids)
+        return progress
+
+    def _count(self, chosen: Selection, most: int | None) -> Plan[int]:
+        count, cursor = 0, None
+        while True:
+            ids, cursor = yield from jobs.window_ids(chosen, cursor, jobs.STEP, self._core.codec)
+            count += len(ids)
+            if cursor is None or (most and count >= most):
+                return min(count, most or count)
+
+    get, aget = twins(_get)
+    scan, ascan = stream_twins(_scan, JobInfo)
+    run, arun = twins(_run)
+    cancel, acancel = twins(_cancel)
+    delete, adelete = twins(_delete)
+    bury, abury = twins(_bury)
+    move, amove = twins(_move)
+    reschedule, areschedule = twins(_reschedule)
+    change, achange = twins(_change)
+    changing, achanging = stream_twins(_change, Progress)
+    """`change`, yielding its progress as it goes."""
+    list, alist = twins(_list)

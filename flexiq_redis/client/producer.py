@@ -1,0 +1,218 @@
+"""Enqueues jobs: one, many, or those of many coroutines together."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from contextvars import Context
+from time import monotonic
+from typing import Any
+
+from flexiq_redis.client.core import Core
+from flexiq_redis.client.hooks import OutgoingJob
+from flexiq_redis.client.job import Job
+from flexiq_redis.model.errors import FlexiqError, InvalidRequest, QueueFull, RateLimited, RedisUnavailable
+from flexiq_redis.model.ids import new_id
+from flexiq_redis.model.options import JobSpec
+from flexiq_redis.store import enqueue, scripts
+from flexiq_redis.store.audit import actor
+from flexiq_redis.store.enqueue import INLINE_BYTES, Draft, Template, Verdict
+from flexiq_redis.store.plan import Fields, Plan, Request, Sleep
+
+_CACHED_OPTIONS = frozenset({"queue", "priority", "max_retries", "timeout", "result_ttl"})
+_CACHED_TYPES = frozenset({str, int})
+_MAX_CACHED = 1024
+
+
+class Sender:
+    """How jobs of one task start out: from its name alone, or from its declaration."""
+
+    def __init__(self, name: str, options: Fields, defaults: Fields | None = None, *, batch: bool = False) -> None:
+        self.name = name
+        self._options = options
+        self._batch = batch
+        self.unregistered = defaults
+        """The task's defaults, which go with its jobs until Redis is known to have some."""
+        self._templates: dict[object, Template] = {}
+
+    def template(self, options: Mapping[str, Any]) -> Template:
+        cacheable = options.keys() <= _CACHED_OPTIONS and _CACHED_TYPES.issuperset(map(type, options.values()))
+        key = tuple(options.items()) if cacheable else None
+        if (template := self._templates.get(key)) is None:
+            template = enqueue.template(self.name, self._options | {k: v for k, v in options.items() if v is not None})
+            if self._batch and "group" not in template.x and "key" not in template.x:
+                template = template.extend(x={"group": ""})
+            if cacheable and len(self._templates) < _MAX_CACHED:
+                self._templates[key] = template
+        return template
+
+
+class Producer:
+    def __init__(self, core: Core, defaults: Fields) -> None:
+        self._core = core
+        self.defaults = defaults
+        self.declared: dict[str, Sender] = {}
+        self._by_name: dict[str, Sender] = {}
+        self._crowds: dict[asyncio.AbstractEventLoop, list[tuple[Draft, asyncio.Future[Verdict | None]]]] = {}
+
+    def prepare(self, task: Any, options: Mapping[str, Any]) -> tuple[Sender, Template]:
+        """For a Task, with any options bound to it, or the name of one."""
+        if not isinstance(task, str):
+            if not isinstance(sender := getattr(task, "_sender", None), Sender):
+                raise InvalidRequest(f"a task or its name is needed, not {task!r:.80}")
+            return sender, sender.template(task._options | options)
+        if (sender := self.declared.get(task) or self._by_name.get(task)) is None:
+            sender = Sender(task, self.defaults)
+            if len(self._by_name) < _MAX_CACHED:
+                self._by_name[task] = sender
+        return sender, sender.template(options)
+
+    def draft(self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Draft:
+        core, job_id = self._core, template.job_id or new_id()
+        payload = core.codec.encode_call(args, kwargs)
+        if template.fingerprinted:
+            key = f"auto:{core.codec.fingerprint([template.run['task'], *args], kwargs)}"
+            template = template.extend(x={"unique": key})
+        if core.hooks.on_enqueue:
+            job = OutgoingJob(job_id, template.run["task"], template.run.get("queue"), args, kwargs or {})
+            for hook in core.hooks.on_enqueue:
+                hook(job)
+            if job.headers:
+                template = template.extend(label=template.label | {"headers": job.headers})
+        return template, job_id, payload
+
+    def write(
+        self, drafts: Sequence[Draft], *, atomic: bool = False, patient: bool = False
+    ) -> Plan[dict[int, Verdict]]:
+        """One script's worth. Every job that this client enqueues with a feature passes through here."""
+        senders = [self.declared.get(name) for name in {draft[0].run["task"] for draft in drafts}]
+        fresh = [sender for sender in senders if sender and sender.unregistered is not None]
+        defaults = {sender.name: sender.unregistered for sender in fresh}
+        verdicts = yield from enqueue.send(drafts, defaults, atomic=atomic, patient=patient)
+        for sender in fresh:
+            sender.unregistered = None
+        return verdicts
+
+    def _write_patiently(self, drafts: Sequence[Draft]) -> Plan[dict[int, Verdict]]:
+        """Tries again, for as long as their senders allow, the jobs that found no room."""
+        patience = max(draft[0].patience for draft in drafts)
+        deadline, pause = monotonic() + patience, 0.005
+        verdicts = yield from self.write(drafts, patient=patience > 0)
+        while patience:
+            full = [index for index, verdict in verdicts.items() if isinstance(verdict.error, QueueFull | RateLimited)]
+            if not full:
+                break
+            full.sort()
+            pause = verdicts[full[0]].retry_after or min(2 * pause, 0.25)
+            yield Sleep(max(0, min(pause, deadline - monotonic())))
+            if monotonic() >= deadline:
+                patience = 0
+            again = yield from self.write([drafts[index] for index in full], patient=patience > 0)
+            for place, index in enumerate(full):
+                del verdicts[index]
+                if place in again:
+                    verdicts[index] = again[place]
+        return verdicts
+
+    def _handle(self, job_id: str, verdict: Verdict | None) -> Job[Any]:
+        if verdict and verdict.error:
+            raise verdict.error
+        job: Job[Any] = Job(self._core, (verdict and verdict.existing) or job_id)
+        job.deduplicated = verdict is not None
+        return job
+
+    def _one(self, draft: Draft) -> Plan[Job[Any]]:
+        return self._handle(draft[1], (yield from self._write_patiently([draft])).get(0))
+
+    def send(
+        self, sender: Sender, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None
+    ) -> Job[Any]:
+        core = self._core
+        draft = template, job_id, payload = self.draft(template, args, kwargs)
+        if template.single and len(payload) <= INLINE_BYTES and sender.unregistered is None and not actor.get():
+            reply = core.transport.call(Request(scripts.load("enqueue"), template.single, (job_id, payload)))
+            return Job(core, job_id) if reply == b"{}" else self._handle(job_id, enqueue.verdicts(reply).get(0))
+        return core.transport.run(self._one(draft))
+
+    async def asend(self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Job[Any]:
+        """Jobs that coroutines enqueue while a request is in flight go together in the next. None waits for company."""
+        draft = self.draft(template, args, kwargs)
+        if template.patience or template.durability or len(draft[2]) > INLINE_BYTES or actor.get():
+            return await self._core.transport.arun(self._one(draft))
+        loop = asyncio.get_running_loop()
+        if (crowd := self._crowds.get(loop)) is None:
+            crowd = self._crowds[loop] = []
+            task = loop.create_task(self._serve(loop), context=Context())
+            _serving.add(task)
+            task.add_done_callback(self._dismiss)
+        future: asyncio.Future[Verdict | None] = loop.create_future()
+        crowd.append((draft, future))
+        verdict = await future
+        return Job(self._core, draft[1]) if verdict is None else self._handle(draft[1], verdict)
+
+    async def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        crowd = self._crowds[loop]
+        while crowd:
+            chunk = next(enqueue.chunks(draft for draft, _ in crowd))
+            try:
+                verdicts = await self._core.transport.arun(self.write(chunk))
+                count = len(chunk)
+            except Exception as error:
+                # Those behind would each wait out a deadline of their own.
+                count = len(crowd) if isinstance(error, RedisUnavailable) else len(chunk)
+                failure = error if isinstance(error, FlexiqError) else FlexiqError(repr(error))
+                verdicts = dict.fromkeys(range(count), Verdict(error=failure))
+            for index in range(count):
+                if not (future := crowd[index][1]).done():
+                    future.set_result(verdicts.get(index))
+            del crowd[:count]
+        del self._crowds[loop]
+
+    def _dismiss(self, task: asyncio.Task[None]) -> None:
+        _serving.discard(task)
+        if task.cancelled():
+            for _, future in self._crowds.pop(task.get_loop(), ()):
+                future.cancel()
+
+    def drafts(self, task: Any, items: Iterable[Any], options: Mapping[str, Any]) -> Iterable[Draft]:
+        if options.get("job_id") is not None:
+            raise InvalidRequest("job_id names one job; give each JobSpec its own")
+        shared = None if task is None else self.prepare(task, options)[1]
+        for number, item in enumerate(items, 1):
+            try:
+                if isinstance(item, JobSpec):
+                    template = self.prepare(item.task or task, {**options, **item.options})[1]
+                    yield self.draft(template, item.args, item.kwargs)
+                elif shared is None:
+                    raise InvalidRequest("with no task for them all, each item must be a JobSpec that names one")
+                else:
+                    yield self.draft(shared, item, None)
+            except InvalidRequest as error:
+                raise type(error)(f"item {number}: {error}") from None
+
+    def many(self, task: Any, items: Iterable[Any], options: Mapping[str, Any]) -> Plan[list[Job[Any]]]:
+        """On an error, its `enqueued` holds the jobs that were accepted."""
+        core = self._core
+        accepted: list[Job[Any]] = []
+        try:
+            drafts = self.drafts(task, items, options)
+            # What is in memory anyway is checked whole, so that a bad item leaves nothing written.
+            for chunk in enqueue.chunks(list(drafts) if isinstance(items, Sequence) else drafts):
+                verdicts = yield from self._write_patiently(chunk)
+                if not verdicts:
+                    accepted += [Job(core, draft[1]) for draft in chunk]
+                    continue
+                refusals = {index: verdict.error for index, verdict in verdicts.items() if verdict.error}
+                first = len(accepted) + 1
+                accepted += [self._handle(d[1], verdicts.get(i)) for i, d in enumerate(chunk) if i not in refusals]
+                if refusals:
+                    index = min(refusals)
+                    raise type(refusals[index])(f"item {first + index}: {refusals[index]}")
+        except FlexiqError as error:
+            error.enqueued = accepted
+            if accepted:
+                error.add_note(f"{len(accepted)} jobs were enqueued; this error's `enqueued` lists them")
+            raise
+        return accepted
+
+
+_serving: set[asyncio.Task[None]] = set()
+"""The event loop keeps only weak references to its tasks."""

@@ -1,0 +1,300 @@
+"""The front of the library."""
+
+import os
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+
+from flexiq_redis.client import flows
+from flexiq_redis.client.audit import Audit
+from flexiq_redis.client.consumer import Consumer
+from flexiq_redis.client.core import Core, twins
+from flexiq_redis.client.dlq import DeadLetters
+from flexiq_redis.client.events import QueueTail, follow_jobs
+from flexiq_redis.client.hooks import F, Middleware
+from flexiq_redis.client.job import Job
+from flexiq_redis.client.jobs import JobRef, Jobs, ids_of
+from flexiq_redis.client.limits import Batches, Overrides, Quotas, Retentions, Tasks
+from flexiq_redis.client.producer import Producer
+from flexiq_redis.client.queues import Queues
+from flexiq_redis.client.settings import Settings
+from flexiq_redis.client.task import Task
+from flexiq_redis.client.transaction import Transaction
+from flexiq_redis.client.workers import Workers
+from flexiq_redis.model.codec import MAX_BYTES, Codec
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.job import Event, Notice
+from flexiq_redis.model.keyring import Keyring
+from flexiq_redis.model.limits import BatchSettings
+from flexiq_redis.model.names import BUILT_IN
+from flexiq_redis.model.options import JobOptions, JobSpec, TaskOptions
+from flexiq_redis.model.reports import Counts
+from flexiq_redis.model.units import Duration, to_ms
+from flexiq_redis.store.plan import Plan, given
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+AnyTask = Task[Any, Any]
+BatchResult = Sequence[R | Exception] | None
+
+
+class TaskDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Task[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Task[P, R]: ...
+
+
+class BatchDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[[list[T]], Coroutine[Any, Any, BatchResult[R]]], /) -> Task[[T], R]: ...
+    @overload
+    def __call__(self, function: Callable[[list[T]], BatchResult[R]], /) -> Task[[T], R]: ...
+
+
+class Queue:
+    """A namespace in Redis, and the tasks that this program declares for it. Connects on first use.
+
+    `timeout` bounds each call, retries included. `replicas` and `fsync` make every enqueue wait for that
+    many replicas, or for the disk.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        tls_ca: str | None = None,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
+        timeout: Duration = 10,
+        max_payload: int = MAX_BYTES,
+        encryption_key: str | None = None,
+        replicas: int | None = None,
+        fsync: bool | None = None,
+    ) -> None:
+        keys = encryption_key or os.environ.get("FLEXIQ_ENCRYPTION_KEY")
+        self.codec = Codec(max_bytes=max_payload, keyring=Keyring.parse(keys) if keys else None)
+        settings = Settings(url, namespace, tls_ca, tls_cert, tls_key)
+        self._core = core = Core(settings, self.codec, to_ms(timeout, "timeout", minimum=1) / 1000)
+        self._producer = Producer(core, given(replicas=replicas, fsync=fsync))
+        self.registry: dict[str, AnyTask] = {}
+        """The declared tasks, by name and by alias."""
+        self.jobs = Jobs(core)
+        self.dlq = DeadLetters(core)
+        self.queues = Queues(core)
+        self.tasks = Tasks(core)
+        self.workers = Workers(core)
+        self.consumer = Consumer(core)
+        self.overrides = Overrides(core)
+        self.quota = Quotas(core)
+        self.batches = Batches(core)
+        self.retention = Retentions(core)
+        self.audit = Audit(core)
+
+    @property
+    def namespace(self) -> str:
+        return self._core.namespace
+
+    def configure(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        tls_ca: str | None = None,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
+    ) -> None:
+        """Points the queue, and its tasks, somewhere else. What is not given stays."""
+        self._core.reconfigure(Settings(url, namespace, tls_ca, tls_cert, tls_key))
+        for task in self.registry.values():
+            task._sender.unregistered = task.defaults
+
+    def close(self) -> None:
+        """Closes idle connections. The queue reconnects if it is used again."""
+        self._core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _declare(
+        self, function: Callable[..., Any], options: TaskOptions, batch: BatchSettings | None = None
+    ) -> AnyTask:
+        task: AnyTask = Task(self._producer, function, options, batch)
+        for name in (task.name, *task.aliases):
+            if name.startswith(BUILT_IN):
+                raise InvalidRequest(
+                    f"task name {name!r} is not allowed: names that start with {BUILT_IN!r} are built in"
+                )
+            if (other := self.registry.get(name)) and not task.redefines(other):
+                raise InvalidRequest(f"two tasks are named {name!r}; give one another name")
+        self.registry.update(dict.fromkeys((task.name, *task.aliases), task))
+        self._producer.declared[task.name] = task._sender
+        self.codec.learn(function)
+        return task
+
+    @overload
+    def task(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Task[P, R]: ...
+    @overload
+    def task(self, function: Callable[P, R], /) -> Task[P, R]: ...
+    @overload
+    def task(self, /, **options: Unpack[TaskOptions]) -> TaskDecorator: ...
+    def task(self, function: Callable[..., Any] | None = None, /, **options: Unpack[TaskOptions]) -> Any:
+        """Declares a task, sync or async."""
+        if function is None:
+            return lambda function: self._declare(function, options)
+        return self._declare(function, options)
+
+    @overload
+    def batch(self, function: Callable[[list[T]], Coroutine[Any, Any, BatchResult[R]]], /) -> Task[[T], R]: ...
+    @overload
+    def batch(self, function: Callable[[list[T]], BatchResult[R]], /) -> Task[[T], R]: ...
+    @overload
+    def batch(
+        self,
+        /,
+        *,
+        max_size: int | None = None,
+        max_delay: Duration | None = None,
+        grace: Duration | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> BatchDecorator: ...
+    def batch(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        max_size: int | None = None,
+        max_delay: Duration | None = None,
+        grace: Duration | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Any:
+        """Declares a task that is sent single items and called with a list of them.
+
+        It returns None, or one result for each item; an exception in that list fails its item alone.
+        """
+        thresholds = BatchSettings(max_size=max_size, max_delay=max_delay, grace=grace)
+        if function is None:
+            return lambda function: self._declare(function, options, thresholds)
+        return self._declare(function, options, thresholds)
+
+    def register_type(
+        self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T], *, name: str | None = None
+    ) -> None:
+        """Allows `cls` in arguments and results."""
+        self.codec.register_type(cls, encode, decode, name=name)
+
+    def add_middleware(self, middleware: Middleware) -> None:
+        self._core.hooks.add_middleware(middleware)
+
+    def on_enqueue(self, hook: F) -> F:
+        """This and the other `on_` decorators add one function, called like `Middleware`'s method of that name."""
+        return self._core.hooks.add("on_enqueue", hook)
+
+    def on_start(self, hook: F) -> F:
+        return self._core.hooks.add("on_start", hook)
+
+    def on_outcome(self, hook: F) -> F:
+        return self._core.hooks.add("on_outcome", hook)
+
+    def on_worker_start(self, hook: F) -> F:
+        return self._core.hooks.add("on_worker_start", hook)
+
+    def on_worker_stop(self, hook: F) -> F:
+        return self._core.hooks.add("on_worker_stop", hook)
+
+    def enqueue(
+        self,
+        task: AnyTask | str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Job[Any]:
+        sender, template = self._producer.prepare(task, options)
+        return self._producer.send(sender, template, args, kwargs)
+
+    async def aenqueue(
+        self,
+        task: AnyTask | str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Job[Any]:
+        return await self._producer.asend(self._producer.prepare(task, options)[1], args, kwargs)
+
+    def _enqueue_many(
+        self,
+        task: AnyTask | str | None,
+        items: Iterable[Sequence[Any] | JobSpec],
+        **options: Unpack[JobOptions],
+    ) -> Plan[list[Job[Any]]]:
+        """Enqueues a job for each tuple of arguments or JobSpec. It is not atomic: see `FlexiqError.enqueued`."""
+        return self._producer.many(task, items, options)
+
+    enqueue_many, aenqueue_many = twins(_enqueue_many)
+
+    def transaction(self) -> Transaction:
+        return Transaction(self._core, self._producer)
+
+    def signature(
+        self,
+        task: str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[JobOptions],
+    ) -> flows.Signature:
+        """`task.s(…)` by name."""
+        template = self._producer.prepare(task, options)[1]
+        return flows.Signature(self._producer, template, args, kwargs or {}, takes_input=True)
+
+    def job(self, job_id: str) -> Job[Any]:
+        """A handle on a job, without asking Redis whether it exists."""
+        return Job(self._core, ids_of([job_id])[0])
+
+    def _get_job(self, job_id: str) -> Plan[Job[Any]]:
+        """A handle on a stored job. Raises JobNotFound."""
+        return Job(self._core, (yield from self.jobs._get(job_id)).id)
+
+    def _stats(self, queue: str | None = None) -> Plan[Counts]:
+        """Jobs by state, in one queue or the whole namespace."""
+        return self.queues._stats(queue)
+
+    get_job, aget_job = twins(_get_job)
+    stats, astats = twins(_stats)
+
+    def events(
+        self,
+        queues: Sequence[str] | None = None,
+        *,
+        types: Iterable[str] | None = None,
+        after: int | None = None,
+        notices: bool = False,
+    ) -> Generator[Event | Notice, None, None]:
+        """Every transition from now on, or from position `after`. It reconnects and resumes by itself.
+
+        A Notice says that some were missed; with `notices`, others tell of the connection.
+        """
+        tail = QueueTail(self._core, queues, types, after, notices)
+        self._core.transport.run(tail.mark())
+        return self._core.transport.stream(tail.follow())
+
+    def aevents(
+        self,
+        queues: Sequence[str] | None = None,
+        *,
+        types: Iterable[str] | None = None,
+        after: int | None = None,
+        notices: bool = False,
+    ) -> AsyncGenerator[Event | Notice]:
+        """Begins at its first iteration."""
+        return self._core.transport.astream(QueueTail(self._core, queues, types, after, notices).follow())
+
+    def follow(self, *jobs: JobRef, notices: bool = False) -> Generator[Event | Notice, None, None]:
+        """Each job's present state, then its transitions, until all of them have ended."""
+        return self._core.transport.stream(follow_jobs(self._core, ids_of(jobs), notices))
+
+    def afollow(self, *jobs: JobRef, notices: bool = False) -> AsyncGenerator[Event | Notice]:
+        return self._core.transport.astream(follow_jobs(self._core, ids_of(jobs), notices))

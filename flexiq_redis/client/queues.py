@@ -1,0 +1,76 @@
+"""`queue.queues`: what each queue holds and does."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.model import names
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.reports import Activity, Counts, KeyCounts
+from flexiq_redis.model.units import Duration, to_ms
+from flexiq_redis.store import reports, settings
+from flexiq_redis.store.plan import Plan
+
+_DAY_MS = 86_400_000
+
+
+def _checked(queue: str | None) -> str | None:
+    return None if queue is None else names.queue_name(queue)
+
+
+class Queues(Subject):
+    def _by_task(self, queue: str | None = None) -> Plan[Sequence[Counts]]:
+        """A row for each task of each queue. `paused` is the task's."""
+        queue = _checked(queue)
+        rows, _ = yield from reports.counts()
+        return [row for row in rows if queue in (None, row.queue)]
+
+    def _list(self) -> Plan[Sequence[Counts]]:
+        """A row for each queue."""
+        rows, paused = yield from reports.counts()
+        by_queue: dict[str | None, list[Counts]] = {}
+        for row in rows:
+            by_queue.setdefault(row.queue, []).append(row)
+        return [Counts.sum(by_queue.get(name, ()), queue=name, paused=stopped) for name, stopped in paused.items()]
+
+    def _stats(self, queue: str | None = None) -> Plan[Counts]:
+        """One queue, or the whole namespace."""
+        queue = _checked(queue)
+        rows, paused = yield from reports.counts()
+        return Counts.sum(
+            (r for r in rows if queue in (None, r.queue)), queue=queue, paused=paused.get(queue or "", False)
+        )
+
+    def _by_key(self, queue: str | None = None, *, limit: int = 100) -> Plan[Sequence[KeyCounts]]:
+        """The concurrency keys with the most pending jobs."""
+        return reports.keys(_checked(queue), names.whole(limit, "limit", 1, 1000))
+
+    def _pause(self, queue: str) -> Plan[None]:
+        """No more of its jobs start, in any worker. Those running finish."""
+        yield from settings.configure("queue", names.queue_name(queue), "paused", True, kind="pause")
+
+    def _resume(self, queue: str) -> Plan[None]:
+        yield from settings.configure("queue", names.queue_name(queue), "paused", None, kind="resume")
+
+    def _throughput(
+        self, window: Duration = timedelta(minutes=5), *, queue: str | None = None, by_minute: bool = False
+    ) -> Plan[Sequence[Activity]]:
+        """What each queue did lately. Counts are kept by the minute, so `since` is rounded down to one."""
+        queue, window_ms = _checked(queue), to_ms(window, "window", minimum=1)
+        if window_ms > _DAY_MS:
+            raise InvalidRequest("the window may be at most 24h")
+        rows = yield from reports.activity(window_ms, by_minute=by_minute)
+        return [row for row in rows if queue in (None, row.queue)]
+
+    def _totals(self) -> Plan[Sequence[Activity]]:
+        """What each queue has ever done, with histograms. These only rise."""
+        return reports.totals()
+
+    by_task, aby_task = twins(_by_task)
+    by_key, aby_key = twins(_by_key)
+    stats, astats = twins(_stats)
+    pause, apause = twins(_pause)
+    resume, aresume = twins(_resume)
+    throughput, athroughput = twins(_throughput)
+    totals, atotals = twins(_totals)
+    list, alist = twins(_list)

@@ -1,0 +1,125 @@
+"""A function that can be enqueued."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from functools import update_wrapper
+from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from flexiq_redis.client.flows import Signature
+from flexiq_redis.client.job import Job
+from flexiq_redis.client.producer import Producer, Sender
+from flexiq_redis.model import names
+from flexiq_redis.model.codec import module_name
+from flexiq_redis.model.errors import InvalidRequest, Reject, Retry
+from flexiq_redis.model.limits import BatchSettings
+from flexiq_redis.model.options import JobOptions, TaskOptions, check_known
+from flexiq_redis.store import settings
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+_OPTIONS = frozenset(TaskOptions.__annotations__)
+_ISOLATE_ABOVE_MS = 600_000
+
+
+def _exceptions(value: Any, what: str) -> tuple[type[BaseException], ...]:
+    classes = tuple(value) if isinstance(value, Sequence) else (value,)
+    if not all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in classes):
+        raise InvalidRequest(f"{what} must be exception classes, not {value!r:.80}")
+    return classes
+
+
+def _default_name(function: Callable[..., Any]) -> str:
+    if not hasattr(function, "__qualname__"):
+        raise InvalidRequest(f"{function!r:.80} has no name; give the task one with name=")
+    return f"{module_name(function.__module__)}.{function.__qualname__.replace('<locals>.', '')}"
+
+
+class Task(Generic[P, R]):
+    def __init__(
+        self,
+        producer: Producer,
+        function: Callable[P, Any],
+        options: TaskOptions,
+        batch: BatchSettings | None = None,
+    ) -> None:
+        check_known(options, _OPTIONS, "task option")
+        if not callable(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidRequest(f"a task must be a function that returns, not {function!r:.80}")
+        if isinstance(options.get("aliases"), str):
+            raise InvalidRequest("aliases must be a list of names")
+        update_wrapper(self, function, updated=())
+        self.function = function
+        self.name = names.task_name(options["name"] if "name" in options else _default_name(function))
+        self.aliases = tuple(map(names.task_name, options.get("aliases", ())))
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_batch = batch is not None
+        self.defaults = settings.pack_defaults(options, batch)
+        """As workers register them in Redis."""
+        self.queue: str = self.defaults["queue"]
+        self._isolated = options.get("isolated")
+        self._retry_on = _exceptions(options.get("retry_on", BaseException), "retry_on")
+        self._dont_retry_on = _exceptions(options.get("dont_retry_on", ()), "dont_retry_on")
+        self._producer = producer
+        base = {
+            "queue": self.queue,
+            "priority": options.get("priority", 0),
+            "expires": options.get("expires"),
+        }
+        self._sender = Sender(self.name, producer.defaults | base, self.defaults, batch=self.is_batch)
+        self._options: JobOptions = {}
+        self._template = self._sender.template({})
+
+    def __repr__(self) -> str:
+        return f"Task({self.name!r})"
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
+        """Runs the function here and now."""
+        return self.function(*args, **kwargs)
+
+    def delay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        return self._producer.send(self._sender, self._template, args, kwargs)
+
+    async def adelay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        return await self._producer.asend(self._template, args, kwargs)
+
+    def apply_async(
+        self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
+    ) -> Job[R]:
+        return self._producer.send(self._sender, self._sender.template(self._options | options), args, kwargs)
+
+    async def aapply_async(
+        self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
+    ) -> Job[R]:
+        return await self._producer.asend(self._sender.template(self._options | options), args, kwargs)
+
+    def options(self, **options: Unpack[JobOptions]) -> Self:
+        """The same task, whose jobs have these options."""
+        bound = copy(self)
+        bound._options = self._options | options
+        bound._template = self._sender.template(bound._options)
+        return bound
+
+    def s(self, /, *args: Any, **kwargs: Any) -> Signature:
+        """A step of a flow. The result of the step before comes first among its arguments."""
+        return Signature(self._producer, self._template, args, kwargs, takes_input=True)
+
+    def si(self, /, *args: P.args, **kwargs: P.kwargs) -> Signature:
+        """A step that ignores the result of the step before."""
+        return Signature(self._producer, self._template, args, kwargs, takes_input=False)
+
+    def redefines(self, other: "Task[Any, Any]") -> bool:
+        """Whether this is the same function declared again, as in a notebook."""
+        mine, theirs = (getattr(task.function, "__qualname__", "<") for task in (self, other))
+        return mine == theirs and not mine.endswith(">") and self.function.__module__ == other.function.__module__
+
+    def isolates(self, timeout_ms: int) -> bool:
+        """Whether a job with this timeout runs in a process of its own."""
+        return timeout_ms > _ISOLATE_ABOVE_MS if self._isolated is None else self._isolated
+
+    def gives_up_on(self, error: BaseException) -> bool:
+        """Whether this error makes a dead letter at once."""
+        if isinstance(error, Retry | Reject):
+            return isinstance(error, Reject)
+        return isinstance(error, self._dont_retry_on) or not isinstance(error, self._retry_on)

@@ -1,0 +1,131 @@
+"""What an operator reads about queues, workers and dead letters."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from typing import Self
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Counts:
+    """Stored jobs by state, for a namespace, a queue or one task of a queue."""
+
+    queue: str | None = None
+    task: str | None = None
+    ready: int = 0
+    throttled: int = 0
+    scheduled: int = 0
+    blocked: int = 0
+    aggregating: int = 0
+    running: int = 0
+    failed: int = 0
+    completed: int = 0
+    dead: int = 0
+    cancelled: int = 0
+    unserved: int = 0
+    """Of the jobs that could start, those whose task and queue no running worker has."""
+    oldest_ready: timedelta | None = None
+    paused: bool = False
+
+    @property
+    def pending(self) -> int:
+        return self.ready + self.throttled + self.scheduled + self.blocked + self.aggregating
+
+    @classmethod
+    def sum(cls, rows: Iterable[Self], *, queue: str | None = None, paused: bool = False) -> Self:
+        rows = list(rows)
+        totals = {f.name: sum(getattr(row, f.name) for row in rows) for f in fields(cls) if f.type is int}
+        ages = [row.oldest_ready for row in rows if row.oldest_ready is not None]
+        return cls(queue=queue, task=None, paused=paused, oldest_ready=max(ages, default=None), **totals)
+
+
+@dataclass(frozen=True, slots=True)
+class KeyCounts:
+    queue: str
+    key: str
+    pending: int
+    running: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Activity:
+    """What a queue did between two instants, or (with no instants) since it began."""
+
+    queue: str
+    since: datetime | None = None
+    until: datetime | None = None
+    completed: int = 0
+    retried: int = 0
+    dead: int = 0
+    cancelled: int = 0
+    attempts: int = 0
+    wait_seconds: float = 0
+    run_seconds: float = 0
+    wait_buckets: tuple[int, ...] = ()
+    """Attempts in each of `BUCKET_BOUNDS`, not cumulative. Only in the totals."""
+    run_buckets: tuple[int, ...] = ()
+
+    @property
+    def finished(self) -> int:
+        return self.completed + self.dead + self.cancelled
+
+    @property
+    def per_minute(self) -> float:
+        seconds = (self.until - self.since).total_seconds() if self.since and self.until else 0
+        return self.finished * 60 / seconds if seconds > 0 else 0.0
+
+
+BUCKET_BOUNDS = (*(4**n / 1000 for n in range(12)), float("inf"))
+"""Upper bounds of the histograms, in seconds."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerInfo:
+    id: str
+    host: str
+    pid: int
+    version: str
+    queues: Mapping[str, int]
+    tasks: tuple[str, ...] | None
+    """None for a worker that runs a command, and so takes any task."""
+    concurrency: int
+    processes: int
+    running: int
+    draining: bool
+    started_at: datetime
+    seen_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class DeadGroup:
+    """Dead letters that share a queue, a task and a kind of error."""
+
+    queue: str
+    task: str
+    error: str
+    count: int
+    first_at: datetime
+    last_at: datetime
+    example_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a change by filter has come."""
+
+    matched: int = 0
+    changed: int = 0
+    refused: int = 0
+    first_refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEntry:
+    id: str
+    at: datetime
+    actor: str
+    token_id: str | None
+    kind: str
+    target: str
+    jobs: tuple[str, ...]

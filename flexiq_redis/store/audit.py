@@ -1,0 +1,70 @@
+"""Who is acting, and the trail of what they did."""
+
+import getpass
+import re
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+
+import orjson
+
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.reports import AuditEntry
+from flexiq_redis.model.units import from_ms
+from flexiq_redis.store.plan import Plan, call, given
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    name: str
+    token_id: str | None = None
+
+
+actor: ContextVar[Actor | None] = ContextVar("flexiq_actor", default=None)
+
+
+@contextmanager
+def acting_as(who: Actor) -> Iterator[None]:
+    """Within this, every write is recorded as `who`'s, enqueues and claims included."""
+    token = actor.set(who)
+    try:
+        yield
+    finally:
+        actor.reset(token)
+
+
+@cache
+def local_user() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's uid may have no name
+        user = "unknown"
+    return f"{user}@{socket.gethostname()}"
+
+
+def entry(kind: str, target: str) -> str:
+    """The `audit` field for an operator's write."""
+    who = actor.get() or Actor(local_user())
+    return orjson.dumps(given(actor=who.name, token=who.token_id, kind=kind, target=target)).decode()
+
+
+def entry_if_named(kind: str, target: str) -> str | None:
+    """The same for everyday writes, which are recorded only under `acting_as`."""
+    return entry(kind, target) if actor.get() else None
+
+
+def read(before: str | None, since: int | None, until: int | None) -> Plan[tuple[list[AuditEntry], bool]]:
+    """A stretch of entries, newest first, and whether there may be more."""
+    if before is not None and not re.fullmatch(r"\d{1,15}-\d{1,15}", before):
+        raise InvalidRequest(f"page token {before!r:.80} is not one that this listing gave")
+    start = f"({before}" if before else str(until) if until is not None else "+"
+    reply, _ = yield from call("read_audit", start=start, stop="-" if since is None else str(since))
+    entries = []
+    for row in reply["entries"]:
+        said = orjson.loads(row["entry"])
+        at, jobs = from_ms(int(row["id"].partition("-")[0])), tuple(filter(None, row["jobs"].split("\n")))
+        entries.append(AuditEntry(row["id"], at, said["actor"], said.get("token"), said["kind"], said["target"], jobs))
+    return entries, reply["more"]

@@ -1,0 +1,145 @@
+"""Claims held by consumers that are not workers, and the reports that every claimer sends."""
+
+import os
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import orjson
+
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import FlexiqError, KeyMissing, UndecodablePayload
+from flexiq_redis.model.job import JobInfo, Outcome
+from flexiq_redis.store import audit, jobs, views
+from flexiq_redis.store.keyspace import wake_token
+from flexiq_redis.store.plan import FIRST_BODY, Fields, Plan, Pop, WriteBlob, call, given
+from flexiq_redis.store.text import pack_summary, pack_traceback
+
+Report = tuple[Fields, bytes]
+"""How an attempt ended, as `outcome.lua` takes it, and its opaque body."""
+
+ANY_TASK = "*"
+_RECEIPT = "rcpt_"
+
+
+def completed(result: bytes) -> Report:
+    return {"kind": "complete"}, result
+
+
+def completed_large(result: bytes) -> Plan[Report]:
+    """Writes a large result to a key of its own first. If that fails, the script has to carry it."""
+    name = os.urandom(16).hex()
+    try:
+        yield WriteBlob(name, result)
+    except FlexiqError:
+        return completed(result)
+    return {"kind": "complete", "blob": name, "size": len(result)}, b""
+
+
+def failed(error: str, traceback: str, codec: Codec, *, fatal: bool = False, delay: int | None = None) -> Report:
+    fields = given(kind="fail", error=pack_summary(error, codec), fatal=fatal or None, delay=delay)
+    return fields, pack_traceback(traceback, codec)
+
+
+def crashed(cause: str, *, alone: bool) -> Report:
+    return {"kind": "crash", "error": cause, "alone": alone}, b""
+
+
+def released(delay: int | None = None) -> Report:
+    return given(kind="release", delay=delay), b""
+
+
+def touched(length: int | None) -> Report:
+    return given(kind="touch", length=length), b""
+
+
+def attach(report: Report, bodies: list[bytes], **identity: object) -> Fields:
+    """The report's fields, pointing at its body, which is added to `bodies`."""
+    fields, body = report
+    if not body:
+        return fields | identity
+    bodies.append(body)
+    return fields | identity | {"body": FIRST_BODY + len(bodies) - 1}
+
+
+def _receipt(view: Fields) -> str:
+    return _RECEIPT + urlsafe_b64encode(orjson.dumps([view["id"], view["lease"], view["claim"]])).decode().rstrip("=")
+
+
+def open_receipt(text: str) -> Fields | None:
+    """The id, lease and claim that a receipt names, or None if the text is not one."""
+    if text.startswith(_RECEIPT):
+        try:
+            match orjson.loads(urlsafe_b64decode(text.removeprefix(_RECEIPT) + "==")):
+                case [str(job_id), str(lease), int(claim)]:
+                    return {"id": job_id, "lease": lease, "claim": claim}
+        except ValueError:
+            pass
+    return None
+
+
+@dataclass(frozen=True, slots=True)
+class Haul:
+    jobs: list[tuple[JobInfo, str]]
+    """Each with its receipt."""
+    groups: list[tuple[int, int]]
+    """The offset and count of each run of jobs that was gathered as one batch."""
+    more: bool
+    wait: float | None
+
+
+def _with_inputs(job: JobInfo, shape: str, parents: Sequence[JobInfo], codec: Codec) -> JobInfo:
+    """Puts what a step of a flow takes among its arguments, in plain JSON if its types are unknown here."""
+    for read_call, read_value in (
+        (codec.decode_call, codec.decode_value),
+        (codec.readable_call, codec.readable_value),
+    ):
+        with suppress(UndecodablePayload, KeyMissing):
+            args, kwargs = read_call(job.payload or b"")
+            return replace(
+                job, payload=codec.encode_call([jobs.input_value(shape, parents, read_value), *args], kwargs)
+            )
+    return job
+
+
+def claim(
+    queues: Mapping[str, int], worker: str, count: int, length: int | None, codec: Codec, *, waiting: bool
+) -> Plan[Haul]:
+    reply, bodies = yield from call(
+        "claim",
+        queues=list(queues.items()),
+        profile=ANY_TASK,
+        lease=f"{worker}/{os.urandom(8).hex()}",
+        turn=int.from_bytes(os.urandom(3)),
+        slots=count,
+        members=True,
+        length=length,
+        waiting=waiting,
+        audit=audit.entry_if_named("claim", f"queue:{','.join(queues)}"),
+    )
+    claimed = []
+    decoded = yield from views.decode_whole(reply, bodies, codec, payload=True)
+    for job, view in zip(decoded, reply["jobs"], strict=True):
+        if shape := (view.get("x") or {}).get("inputs"):
+            job = _with_inputs(job, shape, (yield from jobs.inputs(view["seq"], codec)), codec)
+        claimed.append((job, _receipt(view)))
+    return Haul(
+        claimed,
+        [(offset, size) for offset, size in reply["groups"]],
+        reply.get("more", False),
+        reply["wait"] / 1000 if "wait" in reply else None,
+    )
+
+
+def await_work(queues: Mapping[str, int], seconds: float) -> Plan[None]:
+    yield Pop([wake_token(queue, ANY_TASK) for queue in queues], seconds)
+
+
+def settle(kind: str, holders: Sequence[Fields], report: Report, codec: Codec) -> Plan[list[Outcome]]:
+    """Sends one report about several claims. A holder is an opened receipt, or an id and a worker."""
+    bodies: list[bytes] = []
+    fields = attach(report, bodies)
+    reports = [fields | holder for holder in holders]
+    reply, _ = yield from call("settle", bodies, reports=reports, audit=audit.entry_if_named(kind, "jobs"))
+    return views.outcomes([holder["id"] for holder in holders], reply, codec)

@@ -1,0 +1,202 @@
+"""Reading, listing and operating on stored jobs."""
+
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import InvalidRequest, JobNotFound
+from flexiq_redis.model.ids import made_at
+from flexiq_redis.model.job import JobInfo, JobStatus, Outcome, Waiting
+from flexiq_redis.store import audit, views
+from flexiq_redis.store.plan import Fields, Plan, call
+from flexiq_redis.store.text import unpack_summary
+
+STEP = 500
+"""How many jobs go into one call."""
+
+Action = Literal["run", "cancel", "delete", "bury", "move", "reschedule", "replay"]
+
+_WAITING = frozenset({"ready", "scheduled", "blocked", "aggregating", "retry"})
+_OPEN_TO: dict[str, frozenset[str]] = {
+    "run": frozenset({"scheduled", "retry"}),
+    "cancel": _WAITING | {"running"},
+    "delete": _WAITING | {"complete", "cancelled", "dead"},
+    "bury": _WAITING,
+    "move": _WAITING,
+    "replay": frozenset({"dead"}),
+}
+
+
+def not_found(job_id: str, trimmed: int | None) -> JobNotFound:
+    made = made_at(job_id)
+    if trimmed and made and made <= trimmed:
+        return JobNotFound(
+            f"job not found: {job_id}; finished jobs of its age have been trimmed. "
+            "To keep them longer, give result_ttl or run 'flexiq-redis retention set'"
+        )
+    return JobNotFound(f"job not found: {job_id}")
+
+
+def read(
+    job_id: str, codec: Codec, *, payload: bool = False, result: bool = False, history: bool = False
+) -> Plan[JobInfo]:
+    reply, bodies = yield from call(
+        "read_jobs", ids=[job_id], payload=payload, result=result, history=history, served=True
+    )
+    if not reply["jobs"]:
+        raise not_found(job_id, reply.get("trimmed"))
+    return (yield from views.decode_whole(reply, bodies, codec, payload=payload, result=result))[0]
+
+
+def watch(
+    ids: Sequence[str], inbox: str, codec: Codec, *, result: bool = False
+) -> Plan[tuple[dict[str, JobInfo | JobNotFound], int]]:
+    """Reads jobs, and has their later events sent to `inbox`. Also returns Redis's time."""
+    reply, bodies = yield from call("watch", ids=ids, inbox=inbox, result=result)
+    found = {job.id: job for job in (yield from views.decode_whole(reply, bodies, codec, result=result))}
+    return {i: found.get(i) or not_found(i, reply.get("trimmed")) for i in ids}, reply["now"]
+
+
+def inputs(seq: str, codec: Codec) -> Plan[list[JobInfo]]:
+    """The jobs whose outcomes a job takes, with their results."""
+    parents: list[JobInfo] = []
+    while True:
+        reply, bodies = yield from call("read_inputs", seq=seq, offset=len(parents))
+        parents += yield from views.decode_whole(reply, bodies, codec, result=True)
+        if len(parents) >= reply["total"]:
+            return parents
+
+
+def input_value(shape: str, parents: Sequence[JobInfo], read: Callable[[bytes], Any]) -> Any:
+    """A job's first argument: its parent's result ("one"), its parents' results ("list"), or its parent ("job")."""
+    if shape == "job":
+        return parents[0]
+    values = [read(parent.result) if parent.result else None for parent in parents]
+    return values if shape == "list" else values[0]
+
+
+def ping() -> Plan[None]:
+    yield from call("read_events")
+
+
+def peek(queue: str, count: int, codec: Codec) -> Plan[list[JobInfo]]:
+    reply, bodies = yield from call("read_next", queue=queue, count=count)
+    return (yield from views.decode_whole(reply, bodies, codec, payload=True))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Selection:
+    """A checked filter. Redis applies all of it but `error`, whose text may be sealed."""
+
+    status: JobStatus | Waiting | None = None
+    queue: str | None = None
+    task: str | None = None
+    worker: str | None = None
+    error: str | None = None
+    before: int | None = None
+    older_than: int | None = None
+    only: frozenset[str] | None = None
+
+    def open_to(self, action: str) -> Self:
+        """Narrowed to the jobs that an action can apply to. Dead letters move only if they were asked for."""
+        if action not in _OPEN_TO:
+            raise InvalidRequest(f"unknown action {action!r:.80}; choose from {', '.join(_OPEN_TO)}")
+        if action == "replay" and self.status is None:
+            return replace(self, status=JobStatus.DEAD)
+        return self if action == "move" and self.status is JobStatus.DEAD else replace(self, only=_OPEN_TO[action])
+
+    @property
+    def states(self) -> dict[str, bool] | None:
+        if self.status is None and self.only is None:
+            return None
+        wanted = Waiting.READY if self.status is Waiting.THROTTLED else self.status
+        states = (state for state, meaning in views.STATES.items() if wanted is None or wanted in meaning)
+        return {state: True for state in states if self.only is None or state in self.only}
+
+    def accepts(self, error: str | None) -> bool:
+        return self.error is None or self.error.casefold() in (error or "").casefold()
+
+    @property
+    def walk(self) -> str:
+        return "dead" if self.status is JobStatus.DEAD else "all"
+
+    def token(self, cursor: str) -> str:
+        return urlsafe_b64encode(f"{self.walk}:{cursor}".encode()).decode().rstrip("=")
+
+    def cursor(self, token: str) -> str:
+        try:
+            match = re.fullmatch(rb"(\w+):([1-9]\d{0,15})", urlsafe_b64decode(token + "=" * (-len(token) % 4)))
+        except ValueError:
+            match = None
+        if not match or match[1].decode() != self.walk:
+            raise InvalidRequest(f"page token {token!r:.80} is not one that this listing gave")
+        return match[2].decode()
+
+
+def _walk(where: Selection, cursor: str | None, limit: int, *, brief: bool) -> Plan[tuple[Fields, list[bytes]]]:
+    return call(
+        "read_list",
+        dead=where.walk == "dead",
+        cursor=cursor,
+        limit=STEP if where.error else min(limit, STEP),
+        brief=brief,
+        states=where.states,
+        throttled=where.status is Waiting.THROTTLED if where.status in (Waiting.THROTTLED, Waiting.READY) else None,
+        failed=where.error is not None,
+        queue=where.queue,
+        task=where.task,
+        worker=where.worker,
+        before=where.before,
+        older_than=where.older_than,
+    )
+
+
+def _first(reply: Fields, where: Selection, limit: int, codec: Codec) -> tuple[list[Fields], str | None]:
+    found = list(reply["jobs"])
+    if where.error is not None:
+        found = [view for view in found if where.accepts(unpack_summary(view["x"]["error"], codec))]
+    return found[:limit], found[limit - 1]["cursor"] if len(found) > limit else reply.get("cursor")
+
+
+def window(where: Selection, cursor: str | None, limit: int, codec: Codec) -> Plan[tuple[list[JobInfo], str | None]]:
+    """One bounded stretch of a listing, and the cursor that follows it unless that was the end."""
+    reply, bodies = yield from _walk(where, cursor, limit, brief=False)
+    found, cursor = _first(reply, where, limit, codec)
+    return [views.decode(view, bodies, codec) for view in found], cursor
+
+
+def window_ids(where: Selection, cursor: str | None, limit: int, codec: Codec) -> Plan[tuple[list[str], str | None]]:
+    reply, _ = yield from _walk(where, cursor, limit, brief=True)
+    found, cursor = _first(reply, where, limit, codec)
+    return [view["id"] for view in found], cursor
+
+
+def operate(action: Action, ids: Sequence[str], codec: Codec, **fields: Any) -> Plan[list[Outcome]]:
+    """Applies an action, and sees any cascade that it starts through to its end."""
+    outcomes: list[Outcome] = []
+    more = False
+    for first in range(0, len(ids), STEP):
+        chunk = ids[first : first + STEP]
+        target = f"job:{chunk[0]}" if len(chunk) == 1 else "jobs"
+        reply, _ = yield from call("operate", action=action, ids=chunk, audit=audit.entry(action, target), **fields)
+        outcomes += views.outcomes(chunk, reply, codec)
+        more = reply["more"]
+    if more:
+        yield from housekeep()
+    return outcomes
+
+
+def housekeep(older_than: int | None = None) -> Plan[int]:
+    """Does housekeeping until none is left. Returns how many jobs were taken back from their holders."""
+    reaped, cursor = 0, None
+    entry = None if older_than is None else audit.entry("reap", "jobs")
+    while True:
+        reply, _ = yield from call("housekeep", older_than=older_than, cursor=cursor, audit=entry)
+        reaped, cursor, entry = reaped + int(reply["reaped"]), reply["cursor"], None
+        if cursor == "0":
+            older_than = None
+        if not reply["more"]:
+            return reaped

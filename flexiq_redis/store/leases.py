@@ -1,0 +1,95 @@
+"""What a worker says to Redis: leases, exchanges and progress."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+import orjson
+
+from flexiq_redis.store.claims import ANY_TASK, Report
+from flexiq_redis.store.keyspace import signal_token, wake_token
+from flexiq_redis.store.plan import Fields, Plan, Pop, Request, call, given, request
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    """One process's standing with Redis."""
+
+    id: str
+    length: int
+    queues: Mapping[str, int]
+    tasks: Mapping[str, Fields] | None
+    """Defaults by name, or None to take any task."""
+
+    @property
+    def profile(self) -> str:
+        """Names what this process can run. Workers that are alike share their wake-up tokens."""
+        digest = sha256(orjson.dumps([sorted(self.queues), sorted(self.tasks or ())])).hexdigest()[:12]
+        return ANY_TASK + digest if self.tasks is None else digest
+
+    def order(self) -> Fields:
+        """The fields that all its exchanges have."""
+        return {"lease": self.id, "profile": self.profile, "queues": list(self.queues.items())}
+
+    def parking(self, seconds: float) -> Pop:
+        return Pop([wake_token(queue, self.profile) for queue in self.queues], seconds)
+
+
+def open_lease(lease: Lease) -> Request:
+    return request("open_lease", {**lease.order(), "length": lease.length, "tasks": lease.tasks or {}})
+
+
+def reconcile(lease: str, epoch: int, *, keep: Sequence[int], highest: int) -> Request:
+    return request("reconcile", {"lease": lease, "epoch": epoch, "keep": keep, "highest": highest})
+
+
+def fence(lease: str, epoch: int, started: int) -> Plan[None]:
+    """Takes from a stalled process the jobs after claim `started`, and any that it has asked for."""
+    yield from call("reconcile", lease=lease, epoch=epoch, started=started)
+
+
+def exchange(fields: Fields, bodies: Sequence[bytes] = (), pop: Pop | None = None) -> Request:
+    call = request("exchange", fields, bodies)
+    call.pop = pop
+    return call
+
+
+def close_lease(lease: str, running: Sequence[tuple[int, int, Report]]) -> Plan[None]:
+    """`running` has the first and last claim of each slot that was busy, and what became of it."""
+    reports = [fields | {"claim": first, "last": last} for first, last, (fields, _) in running]
+    yield from call("close_lease", lease=lease, reports=reports)
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    lost: list[str]
+    cancels: list[tuple[str, int, bool]]
+    """Lease, claim, and whether to use force."""
+    draining: bool
+
+
+def renew(worker: str, info: Fields, length: int, wait: float | None) -> Plan[News]:
+    """Renews `info["leases"]`, after `wait` seconds or as soon as the worker is signalled."""
+    call = request(
+        "renew", given(worker=worker, info=orjson.dumps(info).decode(), length=length, leases=info["leases"])
+    )
+    call.pop = Pop([signal_token(worker)], wait) if wait else None
+    reply = orjson.loads((yield call))
+    return News(
+        list(reply["lost"]),
+        [(lease, claim, force) for lease, claim, force in reply["cancels"]],
+        reply["draining"],
+    )
+
+
+def signal(worker: str) -> Plan[None]:
+    """Has the worker renew now."""
+    yield from call("renew", worker=worker, signal=True)
+
+
+def unregister(worker: str) -> Plan[None]:
+    yield from call("renew", worker=worker, leaving=True)
+
+
+def progress(seq: str, lease: str, claim: int, percent: float) -> Plan[None]:
+    yield from call("progress", seq=seq, lease=lease, claim=claim, percent=percent)

@@ -1,0 +1,94 @@
+"""An operation is a generator, a plan: it yields steps, is sent their replies, and returns its result.
+
+So each is written once, with no I/O, and the transport runs it blocking or on an event loop.
+"""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import orjson
+
+from flexiq_redis.store import scripts
+from flexiq_redis.store.scripts import Script
+
+T = TypeVar("T")
+Plan = Generator[Any, Any, T]
+Fields = dict[str, Any]
+
+FIRST_BODY = 4
+"""Where a request's bodies start in ARGV."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pop:
+    """Blocks until one of these tokens appears. Alone, it is a step; in a request, it comes first."""
+
+    keys: Sequence[str]
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Durability:
+    replicas: int = 0
+    fsync: bool = False
+
+
+@dataclass(slots=True)
+class Request:
+    """One call of a script. Its reply is the script's."""
+
+    script: Script
+    fields: bytes
+    bodies: Sequence[bytes | str] = ()
+    blobs: Sequence[tuple[str, bytes]] = ()
+    """Large bodies, written just before the script and outside Lua."""
+    pop: Pop | None = None
+    durability: Durability | None = None
+
+    def at_once(self) -> "Request":
+        """For sending again: the wait is over."""
+        return replace(self, pop=None) if self.pop else self
+
+
+@dataclass(frozen=True, slots=True)
+class ReadBlob:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class WriteBlob:
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Sleep:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Emit:
+    """Hands items to whoever iterates over the plan."""
+
+    items: Sequence[Any]
+
+
+def given(**fields: Any) -> Fields:
+    """Leaves out what is None, which Lua would otherwise see as a value."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def request(script: str, fields: Mapping[str, Any], bodies: Sequence[bytes | str] = ()) -> Request:
+    return Request(scripts.load(script), orjson.dumps(fields), bodies)
+
+
+def call(script: str, bodies: Sequence[bytes | str] = (), /, **fields: Any) -> Plan[tuple[Fields, list[bytes]]]:
+    """Runs a script that answers with JSON, and perhaps a list of bodies.
+
+    Lua cannot tell an empty list from an empty object, so either may come for the other.
+    """
+    reply = yield request(script, given(**fields), bodies)
+    if isinstance(reply, bytes):
+        return orjson.loads(reply), []
+    return orjson.loads(reply[0]), reply[1]

@@ -1,0 +1,36 @@
+"""Error text on its way to Redis and back: bounded, and sealed if there is a keyring."""
+
+from base64 import b64decode, b64encode
+
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import KeyMissing, UndecodablePayload
+
+MAX_SUMMARY = 500
+_MAX_TRACEBACK = 16_000
+_SEALED = "\x01"
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def pack_summary(text: str, codec: Codec) -> str:
+    data = _encode(text.lstrip(_SEALED)[:MAX_SUMMARY])
+    return _SEALED + b64encode(codec.seal(data)).decode() if codec.keyring else data.decode()
+
+
+def pack_traceback(text: str, codec: Codec) -> bytes:
+    if len(text) > _MAX_TRACEBACK:
+        text = f"{text[: _MAX_TRACEBACK // 2]}\n[…]\n{text[-_MAX_TRACEBACK // 2 :]}"
+    return codec.seal(_encode(text)) if text else b""
+
+
+def unpack_traceback(data: bytes, codec: Codec) -> str:
+    try:
+        return codec.unseal(data).decode()
+    except (KeyMissing, UndecodablePayload):
+        return "(encrypted)"
+
+
+def unpack_summary(text: str, codec: Codec) -> str:
+    return unpack_traceback(b64decode(text[1:]), codec) if text.startswith(_SEALED) else text

@@ -1,0 +1,106 @@
+"""Decodes what the scripts say about a job."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import orjson
+
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import JobNotFound, error_for
+from flexiq_redis.model.job import Failure, JobInfo, JobStatus, Outcome, Waiting
+from flexiq_redis.model.units import from_ms
+from flexiq_redis.store.plan import Fields, Plan, ReadBlob
+from flexiq_redis.store.text import unpack_summary, unpack_traceback
+
+STATES: dict[str, tuple[JobStatus, Waiting | None]] = {
+    **{waiting.value: (JobStatus.PENDING, waiting) for waiting in Waiting},
+    "running": (JobStatus.RUNNING, None),
+    "retry": (JobStatus.FAILED, None),
+    "complete": (JobStatus.COMPLETE, None),
+    "dead": (JobStatus.DEAD, None),
+    "cancelled": (JobStatus.CANCELLED, None),
+}
+
+
+def holder(lease: str) -> str:
+    return lease.rpartition("/")[0]
+
+
+def _instant(ms: int | None) -> datetime | None:
+    return from_ms(ms) if ms else None
+
+
+def _failure(entry: bytes, codec: Codec) -> Failure:
+    line, _, traceback = entry.partition(b"\n")
+    said = orjson.loads(line)
+    error = unpack_summary(said["error"], codec)
+    return Failure(
+        from_ms(said["at"]), said["attempt"], holder(said["lease"]), error, unpack_traceback(traceback, codec)
+    )
+
+
+def decode(view: Fields, bodies: Sequence[bytes], codec: Codec) -> JobInfo:
+    x = view.get("x") or {}
+    status, waiting = STATES[view["state"]]
+    label = orjson.loads(bodies[view["label"]]) if "label" in view else {}
+    return JobInfo(
+        id=view["id"],
+        queue=view["queue"],
+        task=view["task"],
+        status=status,
+        waiting=waiting,
+        priority=view["priority"],
+        retry_count=view["retries"],
+        max_retries=view["max_retries"],
+        timeout=timedelta(milliseconds=view["timeout"]),
+        created_at=from_ms(view["created"]),
+        scheduled_at=from_ms(view["due"]),
+        started_at=_instant(view["started"]),
+        finished_at=_instant(view["finished"]),
+        expires_at=_instant(x.get("expires_at")),
+        result_ttl=timedelta(milliseconds=view["result_ttl"]) if "result_ttl" in view else None,
+        worker=holder(view["lease"]) or None,
+        claim=view["claim"],
+        progress=x.get("progress"),
+        error=unpack_summary(x["error"], codec) if "error" in x else None,
+        cause=x.get("cause"),
+        lost_count=x.get("lost", 0),
+        replay_count=x.get("replays", 0),
+        cancel_requested="cancel" in x,
+        has_dependencies="depends" in x,
+        unique_key=x.get("unique"),
+        concurrency_key=x.get("key"),
+        batch_key=x.get("group"),
+        metadata=label.get("metadata"),
+        notes=label.get("notes"),
+        headers=label.get("headers", {}),
+        served=view.get("served"),
+        payload=bodies[view["payload"]] if "payload" in view else None,
+        result=bodies[view["result"]] if "result" in view else None,
+        history=tuple(_failure(bodies[index], codec) for index in view.get("history", ())),
+    )
+
+
+def decode_whole(
+    reply: Fields, bodies: list[bytes], codec: Codec, *, payload: bool = False, result: bool = False
+) -> Plan[list[JobInfo]]:
+    """Decodes `reply["jobs"]`, first fetching the wanted bodies that have keys of their own."""
+    for view in reply["jobs"]:
+        for part, wanted in (("payload", payload), ("result", result)):
+            if wanted and (blob := (view.get("x") or {}).get(f"{part}_blob")):
+                data = yield ReadBlob(blob)
+                if data is None:
+                    raise JobNotFound(f"job {view['id']} was removed or replaced while it was being read")
+                view[part] = len(bodies)
+                bodies.append(data)
+    return [decode(view, bodies, codec) for view in reply["jobs"]]
+
+
+def outcomes(ids: Sequence[str], reply: Fields, codec: Codec) -> list[Outcome]:
+    """For a reply that has a view, a bare id or a refusal for each id."""
+    return [
+        Outcome(job_id, error=error_for(view["reason"], view["message"]))
+        if "reason" in view
+        else Outcome(job_id, decode(view, (), codec) if "state" in view else None)
+        for job_id, view in zip(ids, reply["jobs"], strict=True)
+    ]

@@ -1,0 +1,137 @@
+"""One socket to Redis. It never blocks by itself, so threads and event loops can both use it."""
+
+import asyncio
+import os
+import select
+import socket
+import ssl
+from collections.abc import Iterable
+from time import monotonic
+from typing import Any
+
+from hiredis import ProtocolError, Reader, pack_command
+
+from flexiq_redis.store.keyspace import Command
+
+_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_NO_REPLY = object()
+
+
+def pack(commands: Iterable[Command]) -> bytes:
+    return b"".join(map(pack_command, commands))
+
+
+class Connection:
+    """Its name and the numbers of its requests outlive its socket, which makes resending safe."""
+
+    def __init__(self) -> None:
+        self.sock: socket.socket | None = None
+        self._name = os.urandom(10).hex().encode()
+        self._number = 0
+        self._buffer = bytearray(1 << 16)
+
+    def ticket(self) -> bytes:
+        self._number += 1
+        return b"%012d%b" % (self._number, self._name)
+
+    def attach(self, sock: socket.socket) -> None:
+        sock.setblocking(False)
+        self._reader = Reader(notEnoughData=_NO_REPLY)
+        self._readable = select.poll()
+        self._readable.register(sock, select.POLLIN)
+        self._send, self._receive, self._descriptor = sock.send, sock.recv_into, sock.fileno()
+        self.sock = sock
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def close(self) -> None:
+        """Closes this process's descriptor alone, so a forked child does not cut off its parent."""
+        sock, self.sock = self.sock, None
+        if sock is not None:
+            sock.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _offer(self, data: bytes | memoryview) -> bytes | memoryview:
+        """Sends what fits, and returns the rest."""
+        try:
+            sent = self._send(data)
+        except _NOT_NOW:
+            return data
+        return b"" if sent == len(data) else memoryview(data)[sent:]
+
+    def collect(self, replies: list[Any]) -> None:
+        """Adds the replies that have arrived. Call it when the socket is readable."""
+        try:
+            size = self._receive(self._buffer)
+        except _NOT_NOW:
+            return
+        if not size:
+            raise ConnectionResetError("the connection was closed")
+        self._reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]  # it takes any buffer
+        try:
+            while (reply := self._reader.gets()) is not _NO_REPLY:
+                replies.append(reply)
+        except ProtocolError as error:
+            raise ConnectionError(f"the reply is not Redis's: {error}") from None
+
+    def readable(self, seconds: float) -> bool:
+        return bool(self._readable.poll(max(0, seconds * 1000)))
+
+    def send(self, data: bytes, timeout: float) -> None:
+        """`timeout`, here and below, bounds a silence, so a large body on a slow link gets through."""
+        rest = self._offer(data)
+        while rest:
+            writable = select.poll()
+            writable.register(self._descriptor, select.POLLOUT)
+            if not writable.poll(timeout * 1000):
+                raise TimeoutError("timed out")
+            rest = self._offer(rest)
+
+    def ask(self, data: bytes, count: int, timeout: float) -> list[Any]:
+        self.send(data, timeout)
+        replies: list[Any] = []
+        while len(replies) < count:
+            if not self._readable.poll(timeout * 1000):
+                raise TimeoutError("timed out")
+            self.collect(replies)
+        return replies
+
+    async def _ready(self, seconds: float, *, write: bool = False) -> bool:
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[bool] = loop.create_future()
+
+        def settle(ready: bool) -> None:
+            if not done.done():
+                done.set_result(ready)
+
+        descriptor = self._descriptor
+        (loop.add_writer if write else loop.add_reader)(descriptor, settle, True)
+        timer = loop.call_later(seconds, settle, False)
+        try:
+            return await done
+        finally:
+            timer.cancel()
+            (loop.remove_writer if write else loop.remove_reader)(descriptor)
+
+    async def areadable(self, seconds: float) -> bool:
+        return await self._ready(seconds)
+
+    async def aask(self, data: bytes, count: int, timeout: float) -> list[Any]:
+        rest = self._offer(data)
+        while rest:
+            if not await self._ready(timeout, write=True):
+                raise TimeoutError("timed out")
+            rest = self._offer(rest)
+        replies: list[Any] = []
+        while len(replies) < count:
+            if not await self._ready(timeout):
+                raise TimeoutError("timed out")
+            self.collect(replies)
+        return replies
+
+
+def remaining(deadline: float) -> float:
+    return deadline - monotonic()

@@ -1,0 +1,338 @@
+"""Runs plans. A request is resent, through reconnects and failovers, until its deadline."""
+
+import asyncio
+import os
+import random
+import time
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from hiredis import ReplyError, pack_command
+
+from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotDurable, RedisRefused, RedisUnavailable
+from flexiq_redis.store.keyspace import Command, Keyspace
+from flexiq_redis.store.plan import Durability, Emit, Plan, Pop, ReadBlob, Request, Sleep, WriteBlob
+from flexiq_redis.transport.connection import Connection, pack, remaining
+from flexiq_redis.transport.locate import Locator
+from flexiq_redis.transport.replies import ScriptMissing, meaning
+from flexiq_redis.transport.target import Target
+
+T = TypeVar("T")
+Step = Request | Pop | ReadBlob | WriteBlob
+
+# Redis keeps a request's receipt for a minute, and resending must stop before then.
+MAX_TIMEOUT = 45.0
+_MAX_IDLE_CONNECTIONS = 64
+_MAX_CALLS_PER_LOOP = 32
+
+
+@dataclass(frozen=True, slots=True)
+class _Connect:
+    timeout: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Ask:
+    data: bytes
+    count: int
+    timeout: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Verify:
+    """Asks Sentinel or the cluster whether the connection still leads to the primary."""
+
+
+class Transport:
+    """Safe across threads, forks and event loops: a connection has one request on it at a time."""
+
+    def __init__(self, target: Target, namespace: str, timeout: float, *, check: bool = True) -> None:
+        if not 0 < timeout <= MAX_TIMEOUT:
+            raise InvalidRequest(f"the connection timeout must be above 0 and at most {MAX_TIMEOUT:g} s")
+        self.target = target
+        self.namespace = namespace
+        self.keys = Keyspace(namespace, target.db)
+        self.locator = Locator(target, self.keys.meta, check=check)
+        self.timeout = timeout
+        self.silence = timeout / 3
+        """How long a socket may stay silent before it is replaced."""
+        self._fixed = target.kind == "standalone"
+        self._reached = False
+        self._can_fsync = False
+        self._idle: list[Connection] = []
+        self._turnstiles: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+        _transports.add(self)
+
+    def close(self) -> None:
+        """Closes the idle connections. The transport can still be used."""
+        while connection := self._take_idle():
+            connection.close()
+
+    def _take_idle(self) -> Connection | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _put_back(self, connection: Connection) -> None:
+        if len(self._idle) < _MAX_IDLE_CONNECTIONS:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def commands(self, step: Step, ticket: bytes = b"", *, load: bool = False) -> list[Command]:
+        if not isinstance(step, Request):
+            return [self.keys.plain(step)]
+        return [*self.keys.before(step), self.keys.script(step, ticket, load=load)]
+
+    def result(self, replies: list[Any]) -> Any:
+        for reply in replies:
+            if isinstance(reply, ReplyError):
+                raise meaning(reply, self.target.where)
+        return replies[-1]
+
+    def _confirm(self, asked: Durability, timeout: float) -> Plan[None]:
+        ms = int(timeout * 1000)
+        commands = [self.keys.mark()]
+        commands += [("WAITAOF", 1, 0, ms)] if asked.fsync else []
+        commands += [("WAIT", asked.replicas, ms)] if asked.replicas else []
+        replies = yield _Ask(pack(commands), len(commands), timeout + self.silence)
+        confirmed = self.result(replies)
+        if asked.fsync and replies[1][0] < 1:
+            raise NotDurable("the jobs are enqueued, but Redis did not confirm in time that they are on disk")
+        if asked.replicas and confirmed < asked.replicas:
+            raise NotDurable(f"the jobs are enqueued, but only {confirmed} of {asked.replicas} replicas have them")
+
+    def _check_fsync(self) -> Plan[None]:
+        (reply,) = yield _Ask(pack([("WAITAOF", 1, 0, 1)]), 1, self.silence)
+        if isinstance(reply, ReplyError) and str(reply).startswith("ERR"):
+            raise RedisRefused("fsync needs Redis 7.2 or later with appendonly yes; nothing was enqueued")
+        self.result([reply])
+        self._can_fsync = True
+
+    def _deliver(self, step: Step, connection: Connection, ticket: bytes, spent: float = 0) -> Plan[Any]:
+        """The policy for one step, as I/O for a runner to do."""
+        pop = step if isinstance(step, Pop) else getattr(step, "pop", None)
+        blocks = pop.seconds if pop else 0
+        durability = step.durability if isinstance(step, Request) else None
+        deadline = time.monotonic() + self.timeout + blocks - spent
+        load, pause = False, 0.0
+        while True:
+            try:
+                if connection.sock is not None and not self._fixed and (yield _Verify()):
+                    connection.close()
+                if connection.sock is None:
+                    yield _Connect(min(self.silence, max(remaining(deadline), 0.1)))
+                    self._reached = True
+                if durability and durability.fsync and not self._can_fsync:
+                    yield from self._check_fsync()
+                commands = self.commands(step, ticket, load=load)
+                timeout = min(self.silence + blocks, max(remaining(deadline), 0.1))
+                reply = self.result((yield _Ask(pack(commands), len(commands), timeout)))
+                if durability:
+                    yield from self._confirm(durability, self.timeout / 2)
+                return reply
+            except ScriptMissing:
+                load = True
+            except OSError as error:
+                connection.close()
+                self.close()  # whatever broke this connection has probably broken the idle ones
+                # A server that was never there is a mistake to report at once; one that went away may return.
+                never_there = self._fixed and not self._reached and "loading" not in str(error)
+                if never_there or remaining(deadline) <= pause:
+                    if isinstance(error, RedisUnavailable):
+                        raise
+                    raise RedisUnavailable(
+                        f"Redis at {self.target.where} did not answer within {self.timeout:g} s ({error})"
+                    ) from error
+                yield Sleep(pause * random.uniform(0.5, 1))
+                pause = min(max(2 * pause, 0.01), 0.25)
+            if isinstance(step, Request):
+                step, blocks = step.at_once(), 0
+
+    def _drive(self, policy: Plan[Any], connection: Connection) -> Any:
+        resume: Callable[[Any], Any] = policy.send
+        value: Any = None
+        while True:
+            try:
+                action = resume(value)
+            except StopIteration as stop:
+                return stop.value
+            resume, value = policy.send, None
+            try:
+                if isinstance(action, _Ask):
+                    value = connection.ask(action.data, action.count, action.timeout)
+                elif isinstance(action, Sleep):
+                    time.sleep(action.seconds)
+                else:
+                    value = self._locate(action, connection)
+            except OSError as error:
+                resume, value = policy.throw, error
+
+    async def _adrive(self, policy: Plan[Any], connection: Connection) -> Any:
+        resume: Callable[[Any], Any] = policy.send
+        value: Any = None
+        while True:
+            try:
+                action = resume(value)
+            except StopIteration as stop:
+                return stop.value
+            resume, value = policy.send, None
+            try:
+                if isinstance(action, _Ask):
+                    value = await connection.aask(action.data, action.count, action.timeout)
+                elif isinstance(action, Sleep):
+                    await asyncio.sleep(action.seconds)
+                elif isinstance(action, _Verify) and not self.locator.look_is_due():
+                    value = self._locate(action, connection)
+                else:
+                    value = await asyncio.to_thread(self._locate, action, connection)
+            except OSError as error:
+                resume, value = policy.throw, error
+
+    def _locate(self, action: _Connect | _Verify, connection: Connection) -> Any:
+        if isinstance(action, _Connect):
+            return connection.attach(self.locator.open(action.timeout))
+        return connection.sock is not None and self.locator.moved(connection.sock)
+
+    def call(self, request: Request) -> Any:
+        """`perform` for a request with nothing before or after it, with a short way when all goes well."""
+        connection = self._take_idle() or Connection()
+        ticket = connection.ticket()
+        try:
+            spent = 0.0
+            if connection.sock is not None and (self._fixed or not self.locator.moved(connection.sock)):
+                data = pack_command(self.keys.script(request, ticket, load=False))
+                try:
+                    reply = connection.ask(data, 1, self.silence)[0]
+                    if type(reply) is not ReplyError:
+                        self._idle.append(connection)
+                        return reply
+                except OSError as error:
+                    connection.close()
+                    spent = self.silence if isinstance(error, TimeoutError) else 0
+            reply = self._drive(self._deliver(request, connection, ticket, spent), connection)
+        except BaseException:
+            connection.close()
+            raise
+        self._put_back(connection)
+        return reply
+
+    def perform(self, step: Any) -> Any:
+        if isinstance(step, Sleep):
+            return time.sleep(step.seconds)
+        if not isinstance(step, Step):
+            return step.run()
+        connection = self._take_idle() or Connection()
+        try:
+            reply = self._drive(self._deliver(step, connection, connection.ticket()), connection)
+        except BaseException as error:
+            self._after_error(connection, error)
+            raise
+        self._put_back(connection)
+        return reply
+
+    async def aperform(self, step: Any) -> Any:
+        if isinstance(step, Sleep):
+            return await asyncio.sleep(step.seconds)
+        if not isinstance(step, Step):
+            return await step.arun()
+        if isinstance(step, Pop):
+            return await self._aperform(step)
+        async with self._turnstile():
+            return await self._aperform(step)
+
+    async def _aperform(self, step: Step) -> Any:
+        connection = self._take_idle() or Connection()
+        try:
+            reply = await self._adrive(self._deliver(step, connection, connection.ticket()), connection)
+        except BaseException as error:
+            self._after_error(connection, error)
+            raise
+        self._put_back(connection)
+        return reply
+
+    def _after_error(self, connection: Connection, error: BaseException) -> None:
+        """After a script's refusal every reply has been read. After anything else one may still come."""
+        if isinstance(error, FlexiqError) and not isinstance(error, RedisRefused | RedisUnavailable):
+            self._put_back(connection)
+        else:
+            connection.close()
+
+    def _turnstile(self) -> asyncio.Semaphore:
+        """Keeps a crowd of coroutines from opening a connection each."""
+        loop = asyncio.get_running_loop()
+        if (turnstile := self._turnstiles.get(loop)) is None:
+            for closed in [other for other in list(self._turnstiles) if other.is_closed()]:
+                self._turnstiles.pop(closed, None)
+            turnstile = self._turnstiles[loop] = asyncio.Semaphore(_MAX_CALLS_PER_LOOP)
+        return turnstile
+
+    def stream(self, plan: Plan[T]) -> Generator[Any, None, T]:
+        """Runs a plan, yielding what it emits."""
+        resume, value = plan.send, None
+        with closing(plan):
+            while True:
+                try:
+                    step = resume(value)
+                except StopIteration as stop:
+                    result: T = stop.value
+                    return result
+                resume, value = plan.send, None
+                if isinstance(step, Emit):
+                    yield from step.items
+                    continue
+                try:
+                    value = self.perform(step)
+                except Exception as error:
+                    resume, value = plan.throw, error
+
+    async def astream(self, plan: Plan[T], result: list[T] | None = None) -> AsyncGenerator[Any]:
+        resume, value = plan.send, None
+        with closing(plan):
+            while True:
+                try:
+                    step = resume(value)
+                except StopIteration as stop:
+                    if result is not None:
+                        result.append(stop.value)
+                    return
+                resume, value = plan.send, None
+                if isinstance(step, Emit):
+                    for item in step.items:
+                        yield item
+                    continue
+                try:
+                    value = await self.aperform(step)
+                except Exception as error:
+                    resume, value = plan.throw, error
+
+    def run(self, plan: Plan[T]) -> T:
+        steps = self.stream(plan)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+    async def arun(self, plan: Plan[T]) -> T:
+        result: list[T] = []
+        async for _ in self.astream(plan, result):
+            pass
+        return result[0]
+
+
+_transports: WeakSet[Transport] = WeakSet()
+
+
+def _forget_connections() -> None:
+    for transport in _transports:
+        transport.close()
+        transport._turnstiles.clear()
+
+
+os.register_at_fork(after_in_child=_forget_connections)

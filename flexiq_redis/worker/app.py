@@ -1,0 +1,76 @@
+"""Finds the user's Queue, and the tasks that a worker can run."""
+
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from flexiq_redis.client.consumer import weighted
+from flexiq_redis.client.flows import COLLECT
+from flexiq_redis.client.queue import AnyTask, Queue
+from flexiq_redis.client.task import Task
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.worker.config import WorkerConfig
+
+BUILT_IN_TASKS = {COLLECT: f"{__name__}:collect"}
+"""Where the function of each is. It is imported on first use, and gets the Queue before the job's arguments."""
+
+
+def collect(_queue: Queue, results: list[Any]) -> list[Any]:
+    return results
+
+
+def load_queue(spec: str) -> Queue:
+    """`module:attribute`, `path/to/file.py:attribute`, or either alone if it holds one Queue."""
+    where, _, attribute = spec.partition(":")
+    folder, name = (Path(where).parent, Path(where).stem) if where.endswith(".py") else (Path(), where)
+    if (entry := str(folder.resolve())) not in sys.path:
+        sys.path.insert(0, entry)
+    try:
+        module = import_module(name)
+    except (Exception, SystemExit) as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if "importlib" in frame.filename else f" ({frame.filename}, line {frame.lineno})"
+        raise InvalidRequest(f"cannot import the app {spec!r}: {type(error).__name__}: {error}{place}") from error
+    if attribute:
+        if not isinstance(found := getattr(module, attribute, None), Queue):
+            what = f"is a {type(found).__name__}, not a Queue" if hasattr(module, attribute) else "does not exist"
+            raise InvalidRequest(f"cannot use the app {spec!r}: {name}.{attribute} {what}")
+        return found
+    queues = {value for value in vars(module).values() if isinstance(value, Queue)}
+    if len(queues) != 1:
+        raise InvalidRequest(
+            f"cannot use the app {spec!r}: it holds {len(queues)} Queues; name one, as in {spec}:queue"
+        )
+    return queues.pop()
+
+
+def _built_in(queue: Queue, name: str, path: str) -> AnyTask:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        function: Callable[..., Any] = resolve_name(path)
+        return function(queue, *args, **kwargs)
+
+    return Task(queue._producer, run, {"name": name})
+
+
+@dataclass(frozen=True, slots=True)
+class App:
+    queue: Queue
+    queues: dict[str, int]
+    tasks: dict[str, AnyTask] | None
+    """None for a worker that runs a command."""
+
+    @classmethod
+    def load(cls, config: WorkerConfig) -> "App":
+        queue = Queue() if config.app is None else load_queue(config.app)
+        queue._core.reconfigure(config.connection)
+        named = sorted({"default", *(task.queue for task in queue.registry.values())})
+        queues = weighted(named if config.queues is None else config.queues)
+        if config.command is not None:
+            return cls(queue, queues, None)
+        built_in = {name: _built_in(queue, name, path) for name, path in BUILT_IN_TASKS.items()}
+        return cls(queue, queues, queue.registry | built_in)

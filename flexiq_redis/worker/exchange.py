@@ -1,0 +1,228 @@
+"""A child's conversation with Redis, over two sockets.
+
+The direct one reports finished jobs and claims more. When there is nothing to claim, the other is
+parked: a blocking pop with an exchange written behind it, so that a new job arrives in one hop.
+"""
+
+import os
+import select
+import time
+from time import monotonic
+from typing import Any
+
+import orjson
+
+from flexiq_redis.model.errors import FlexiqError, FormatTooNew, LeaseLost
+from flexiq_redis.store import claims, leases
+from flexiq_redis.store.leases import Lease
+from flexiq_redis.store.plan import Fields, Request
+from flexiq_redis.transport.line import Line
+from flexiq_redis.transport.runner import Transport
+from flexiq_redis.worker.board import GENERATION, OPENED, Board, epoch
+from flexiq_redis.worker.ledger import Ledger
+from flexiq_redis.worker.logs import about, log
+from flexiq_redis.worker.slots import Slots
+
+_SAFETY_NET_SECONDS = 1.0
+_BURST_POLL_SECONDS = 0.1
+_REVIEW_SECONDS = 0.005
+_CHECK_SECONDS = 0.25
+# Short jobs will be reported sooner than this, by an exchange that can claim too.
+_PARK_AFTER_SECONDS = 0.002
+_MAX_REPORTS = 512
+_MAX_REPORT_BYTES = 1 << 20
+
+
+class _Resync(Exception):
+    """Raise the epoch, and tell Redis what is really held."""
+
+
+class Exchanger:
+    def __init__(
+        self, transport: Transport, lease: Lease, ledger: Ledger, slots: Slots, board: Board, *, burst: bool
+    ) -> None:
+        self.leaving = False
+        """Set from outside: claim nothing more, and return once all is reported."""
+        self._transport = transport
+        self._lease = lease
+        self._ledger = ledger
+        self._slots = slots
+        self._cells = board.cells
+        self._burst = burst
+        # A burst never parks, as it could then end while a parked claim was bringing a job.
+        self._quiet_seconds = _BURST_POLL_SECONDS if burst else _SAFETY_NET_SECONDS
+        self._direct, self._parked = Line(transport), Line(transport)
+        self._order = lease.order()
+        self._step = self._turn = 0
+
+    def run(self) -> None:
+        """Raises LeaseLost if the lease was reaped."""
+        pause = 0.0
+        while not (self.leaving and not self._ledger.held):
+            try:
+                self._reconcile()
+                if pause > 0.01:
+                    log.info("reconnected to Redis")
+                connected = monotonic()
+                try:
+                    return self._serve()
+                finally:
+                    pause = 0 if monotonic() - connected > 1 else pause
+            except _Resync:
+                continue
+            except (LeaseLost, FormatTooNew):
+                raise
+            except (OSError, FlexiqError) as error:
+                if pause == 0 or isinstance(error, FlexiqError):
+                    log.warning("lost touch with Redis (%s); reconnecting", error)
+                time.sleep(pause)
+                pause = min(2 * pause + 0.01, 1)
+            finally:
+                self._direct.close()
+                self._parked.close()
+
+    def _reconcile(self) -> None:
+        """Whatever was claimed by a request whose reply never came is released here."""
+        ledger = self._ledger
+        if not self._cells[OPENED]:
+            self._transport.perform(leases.open_lease(self._lease))
+            self._cells[OPENED] = 1
+        self._left, self._generation = self.leaving, self._cells[GENERATION]
+        if self._left:
+            ledger.give_back_all()
+        self._step += 1
+        self._order["epoch"] = epoch(self._generation, self._step)
+        self._resent = len(ledger.unreported)
+        request = leases.reconcile(
+            self._lease.id, self._order["epoch"], keep=list(ledger.held), highest=ledger.highest_claim
+        )
+        self._check(orjson.loads(self._transport.perform(request)))
+
+    def _check(self, header: Fields) -> None:
+        if header.get("lost"):
+            raise LeaseLost("this process's lease has expired, and its jobs have been given to others")
+        if header.get("stale"):
+            raise _Resync
+
+    def _serve(self) -> None:
+        ledger, slots, direct, parked = self._ledger, self._slots, self._direct, self._parked
+        poller = select.poll()
+        for source in (direct.open(), parked.open(), slots.bell):
+            poller.register(source, select.POLLIN)
+        self._reserved = {direct: (0, 0), parked: (0, 0)}
+        self._more, self._emptied, self._reported = True, False, 0
+        self._due = self._heard_at = check_at = 0.0
+        while True:
+            now = monotonic()
+            if self.leaving != self._left or self._cells[GENERATION] != self._generation:
+                raise _Resync
+            if ledger.ahead_count or slots.ready:
+                ledger.review(now)
+            if slots.finished:
+                ledger.collect()
+            if not ledger.held and not direct.busy and (self._left or (self._burst and self._emptied)):
+                return ledger.write_log(now, final=True)
+            wait = self._speak(now)
+            ledger.write_log(now)
+            slots.listening = not direct.busy
+            if slots.listening and slots.finished:
+                continue
+            if ledger.ahead_count or slots.ready:
+                wait = min(wait, _REVIEW_SECONDS)
+            events = poller.poll(wait * 1000)
+            slots.listening = False
+            for source, _ in events:
+                if source == slots.bell:
+                    os.read(source, 4096)
+                elif (reply := (line := direct if source == direct.fileno() else parked).read()) is not None:
+                    self._hear(line, reply)
+            if now >= check_at:
+                check_at = now + _CHECK_SECONDS
+                direct.check(now)
+                parked.check(now)
+
+    def _room(self, now: float) -> tuple[int, int]:
+        """The slots, and the jobs ahead, that the next request may claim."""
+        if self._left or (self._slots.waking and self._ledger.is_stuck(now)):
+            return 0, 0
+        free, ahead, most = self._ledger.room()
+        for slots, jobs in self._reserved.values():
+            free, ahead = free - slots, ahead - jobs
+        # Half at a time, so that Redis prepares one batch while the other runs.
+        return max(0, free), max(0, min(ahead, (most + 1) // 2))
+
+    def _speak(self, now: float) -> float:
+        """Sends what there is to send. Returns how long nothing more will need to be."""
+        direct, parked, ledger = self._direct, self._parked, self._ledger
+        timer = self._due if parked.busy else min(self._due, self._heard_at + self._quiet_seconds)
+        if not direct.busy:
+            slots, ahead = self._room(now)
+            if ledger.unreported or now >= timer or (self._more and slots and not parked.busy):
+                self._due = float("inf")
+                self._send(direct, slots, ahead)
+        wait = _SAFETY_NET_SECONDS if direct.busy else timer - now
+        if not (parked.busy or self._more or self._burst):
+            if ledger.ahead_count and (patience := self._heard_at + _PARK_AFTER_SECONDS - now) > 0:
+                return min(wait, patience)
+            slots, ahead = self._room(now)
+            if slots:
+                self._send(parked, (slots + 1) // 2, ahead)
+        return max(0, min(wait, _CHECK_SECONDS))
+
+    def _send(self, line: Line, slots: int, ahead: int) -> None:
+        fields = self._order | {"slots": slots, "turn": self._turn}
+        if ahead:
+            fields["ahead"], fields["short"] = ahead, self._ledger.short
+        if self._left:
+            fields["leaving"] = True
+        self._reserved[line] = (slots, ahead)
+        if line is self._parked:
+            line.send(leases.exchange(fields, pop=self._lease.parking(_SAFETY_NET_SECONDS)))
+        else:
+            line.send(self._with_reports(fields))
+
+    def _with_reports(self, fields: Fields) -> Request:
+        done: list[Any] = []
+        reports: list[Fields] = []
+        bodies: list[bytes] = []
+        size = 0
+        for job in self._ledger.unreported[:_MAX_REPORTS]:
+            if job.report is None:
+                done += job.seq, job.claim
+                continue
+            reports.append(claims.attach(job.report, bodies, seq=job.seq, claim=job.claim))
+            if (size := size + len(job.report[1])) > _MAX_REPORT_BYTES:
+                break
+        self._reported = len(done) // 2 + len(reports)
+        if done:
+            fields["done"] = done
+        if reports:
+            fields["reports"] = reports
+        return leases.exchange(fields, bodies)
+
+    def _hear(self, line: Line, reply: list[Any]) -> None:
+        ledger, header = self._ledger, orjson.loads(reply[0])
+        self._reserved[line] = (0, 0)
+        if len(reply) > 1:
+            ledger.accept(header, reply, self._generation)
+        if line is self._direct:
+            if "refused" in header:
+                self._warn_of(header["refused"])
+            ledger.acknowledge(self._reported)
+            self._resent = max(0, self._resent - self._reported)
+        self._check(header)
+        now, wait = monotonic(), header.get("wait")
+        self._more, self._turn = header.get("more", False), header.get("turn", 0) % 10**9
+        self._emptied = not (self._more or header.get("throttled") or wait == 0 or len(reply) > 1)
+        self._heard_at = now
+        if wait is not None and wait < 2000 * _SAFETY_NET_SECONDS:  # or a later reply will say it again
+            self._due = min(self._due, now + wait / 1000)
+
+    def _warn_of(self, refused: list[int]) -> None:
+        """A report that was sent again, or a job given back twice, is refused harmlessly."""
+        ledger = self._ledger
+        for job in ledger.unreported[self._resent : self._reported]:
+            if job.claim in refused and job.took >= 0:
+                log.warning(
+                    "%s %s ended after its claim was lost; the outcome was refused", job.task, job.id, extra=about(job)
+                )

@@ -1,0 +1,196 @@
+"""What a child holds, and so how much more it may claim.
+
+A slow job takes a slot. Jobs of tasks that are measured to be very short are claimed ahead instead, a
+few milliseconds of work at most, and are given back if they do not start promptly.
+"""
+
+import logging
+from collections import defaultdict
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from flexiq_redis.client.queue import AnyTask
+from flexiq_redis.store import claims
+from flexiq_redis.store.plan import Fields
+from flexiq_redis.worker.board import HELD, Board
+from flexiq_redis.worker.held import HeldJob, Host, Kind, Pace
+from flexiq_redis.worker.logs import about, log
+from flexiq_redis.worker.slots import Slots
+
+SHORT_SECONDS = 0.001
+_SAMPLES_TO_TRUST = 8
+_NO_LONGER_SHORT_SECONDS = 0.02
+_AHEAD_SECONDS = 0.005
+_MAX_AHEAD = 512
+_GIVE_BACK_SECONDS = 0.05
+_STUCK_SECONDS = 0.25
+_SUMMARY_SECONDS = 10.0
+
+
+class Ledger:
+    def __init__(self, host: Host, tasks: dict[str, AnyTask] | None, slots: Slots, board: Board) -> None:
+        self.held: dict[int, HeldJob] = {}
+        """By claim, until Redis has acknowledged the report."""
+        self.unreported: list[HeldJob] = []
+        self.short: dict[str, bool] = {}
+        self.highest_claim = 0
+        self.slow_count = self.ahead_count = 0
+        self.early_cancels: dict[int, bool] = {}
+        """Cancellations that overtook the reply which brings their job."""
+        self._host = host
+        self._tasks = tasks
+        self._slots = slots
+        self._cells = board.cells
+        self._concurrency = len(slots.running)
+        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+        self._ahead_mean = SHORT_SECONDS / 10
+        self._to_log: list[HeldJob] = []
+        self._unlogged, self._summarised_at = 0, monotonic()
+
+    def room(self) -> tuple[int, int, int]:
+        """Free slots, how many more jobs may be claimed ahead, and how many may be in all."""
+        most = min(_MAX_AHEAD, max(self._concurrency, int(_AHEAD_SECONDS / self._ahead_mean))) if self.short else 0
+        excess = max(0, self.ahead_count - most)
+        return self._concurrency - self.slow_count - excess, most - self.ahead_count + excess, most
+
+    def accept(self, header: Fields, reply: list[Any], generation: float) -> None:
+        """Takes in the jobs of an exchange's reply, and starts them."""
+        _, seqs, ids, indexes, payloads, labels = reply
+        now, tasks, kinds = monotonic(), self._tasks, []
+        for fields in header["kinds"]:
+            label, name = labels[fields["label"]] if "label" in fields else b"", fields["task"]
+            task = None if tasks is None else tasks[name]
+            kinds.append(Kind(self._host, fields, label, task, self._paces[name if task else ""], generation, now))
+        numbers = range(header["first"], header["first"] + len(seqs))
+        units = list(
+            map(
+                HeldJob,
+                map(kinds.__getitem__, indexes),
+                numbers,
+                map(bytes.decode, seqs),
+                map(bytes.decode, ids),
+                payloads,
+            )
+        )
+        self.held.update(zip(numbers, units, strict=True))
+        self.highest_claim = max(self.highest_claim, numbers[-1])
+        self._cells[HELD] = len(self.held)
+        if any(kind.task and kind.task.is_batch for kind in kinds):
+            units = _gather(units, dict(header.get("groups", ())))
+        ahead = 0
+        for unit in units:
+            if unit.kind.pace.short:
+                unit.ahead = True
+                ahead += 1
+        self.ahead_count += ahead
+        self.slow_count += len(units) - ahead
+        while self.early_cancels:
+            claim, force = self.early_cancels.popitem()
+            if job := self.held.get(claim):
+                job.cancel(force)
+        self._slots.ready.extend(units)
+        self._slots.wake()
+
+    def collect(self) -> None:
+        """Accounts for the jobs that have finished."""
+        finished, unreported = self._slots.finished, self.unreported
+        ahead, ahead_mean = 0, self._ahead_mean
+        verbose = log.isEnabledFor(logging.DEBUG)
+        for _ in range(len(finished)):
+            job = finished.popleft()
+            if job.members is None:
+                unreported.append(job)
+            else:
+                unreported += job.members
+            took, pace = job.took, job.kind.pace
+            if job.ahead:
+                ahead += 1
+                if 0 <= took < SHORT_SECONDS and not verbose:
+                    pace.mean += (took - pace.mean) / 16
+                    ahead_mean += (took - ahead_mean) / 16
+                    self._unlogged += 1
+                    continue
+            else:
+                self.slow_count -= 1
+            if took >= 0:
+                self._measure(job, took)
+                if job.ahead and pace.short and not verbose:
+                    self._unlogged += 1
+                else:
+                    self._to_log.append(job)
+        self.ahead_count -= ahead
+        self._ahead_mean = max(ahead_mean, 1e-7)
+
+    def _measure(self, job: HeldJob, took: float) -> None:
+        pace = job.kind.pace
+        if took > _NO_LONGER_SHORT_SECONDS or job.members or job.kind.task is None:
+            pace.samples = 0
+        else:
+            pace.samples += 1
+            pace.mean += (took - pace.mean) / min(pace.samples, 16)
+        pace.short = pace.samples >= _SAMPLES_TO_TRUST and pace.mean < SHORT_SECONDS
+        if pace.short:
+            self.short[job.task] = True
+        else:
+            self.short.pop(job.task, None)
+
+    def review(self, now: float) -> None:
+        """Gives back what has not started in time, and stops trusting a short task that has turned slow."""
+        ready = self._slots.ready
+        with suppress(IndexError):
+            while now - ready[0].kind.claimed_at > _GIVE_BACK_SECONDS and (
+                ready[0].ahead or self.is_stuck(now) or not self._slots.waking
+            ):
+                self._give_back(ready.popleft())
+        for job in self._slots.running if self.ahead_count else ():
+            if job and job.ahead and now - job.kind.claimed_at > _GIVE_BACK_SECONDS:
+                job.ahead = False
+                self.ahead_count -= 1
+                self.slow_count += 1
+                self._measure(job, _GIVE_BACK_SECONDS)
+
+    def is_stuck(self, now: float) -> bool:
+        """Whether a slot that was woken cannot start, as when a job blocks the event loop."""
+        return any(now - since > _STUCK_SECONDS for since in list(self._slots.waking.values()))
+
+    def give_back_all(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._give_back(self._slots.ready.popleft())
+
+    def _give_back(self, job: HeldJob) -> None:
+        job.settle(claims.released())
+        self._slots.finished.append(job)
+
+    def acknowledge(self, count: int) -> None:
+        """Redis has the first `count` reports."""
+        held = self.held
+        for job in self.unreported[:count]:
+            del held[job.claim]
+        del self.unreported[:count]
+        self._cells[HELD] = len(held)
+
+    def write_log(self, now: float, *, final: bool = False) -> None:
+        """A line for each completed job, but a count for the very short, whose lines would cost more than they do."""
+        for job in self._to_log:
+            if all(member.report is None or member.report[0]["kind"] == "complete" for member in job.members or [job]):
+                what = f"a batch of {len(job.members)}" if job.members else job.id
+                log.info("%s %s completed in %.1f ms", job.task, what, job.took * 1000, extra=about(job))
+        self._to_log.clear()
+        if not self._unlogged:
+            self._summarised_at = now
+        elif final or now - self._summarised_at > _SUMMARY_SECONDS:
+            log.info("ran %d more jobs of under a millisecond each", self._unlogged)
+            self._unlogged = 0
+
+
+def _gather(jobs: list[HeldJob], groups: dict[int, int]) -> list[HeldJob]:
+    """Makes one unit of each group of a batch task. `groups` gives their sizes by offset."""
+    units, offset = [], 0
+    while offset < len(jobs):
+        task = jobs[offset].kind.task
+        size = groups.get(offset, 1) if task and task.is_batch else 0
+        units.append(HeldJob.batch(jobs[offset : offset + size]) if size else jobs[offset])
+        offset += size or 1
+    return units

@@ -1,0 +1,167 @@
+"""The process that runs no task code: it keeps the leases, replaces children and shuts down."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from queue import Empty
+from time import monotonic
+
+from flexiq_redis import __version__
+from flexiq_redis.model.errors import FlexiqError
+from flexiq_redis.model.names import BUILT_IN
+from flexiq_redis.store import jobs, leases
+from flexiq_redis.store.leases import News
+from flexiq_redis.store.plan import Fields, Plan
+from flexiq_redis.worker import logs
+from flexiq_redis.worker.app import App
+from flexiq_redis.worker.config import WorkerConfig
+from flexiq_redis.worker.keeper import Keeper
+from flexiq_redis.worker.logs import log
+from flexiq_redis.worker.ward import Ward
+
+_TICK_SECONDS = 0.05
+_FAREWELL_SECONDS = 3.0
+_MAX_RESTART_SECONDS = 30.0
+
+
+class Worker:
+    """`Worker(WorkerConfig(app="tasks:queue")).run()` is what `flexiq-redis worker` does."""
+
+    def __init__(self, config: WorkerConfig) -> None:
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
+        self._config = config
+        self._app = App.load(config)
+        self._core = self._app.queue._core
+        self._keeper = Keeper(self._core.transport, self.id, config.lease_ms, self._describe)
+        self._started = time.time_ns() // 1_000_000
+        self._wards: list[Ward] = []
+        self._unclosed: set[str] = set()
+        """Leases to renew: those of living children, and of dead ones until Redis has been told."""
+        self._wanted = config.processes
+        self._stops = 0
+        self._stopping = False
+        self._kill_at = float("inf")
+        self._ever_opened = False
+        self._restart_at = self._restart_pause = 0.0
+
+    def stop(self) -> None:
+        """As SIGTERM: finishes what is running within the grace. A second call skips the grace."""
+        self._stops += 1
+
+    def run(self) -> None:
+        """Returns when it has been stopped or drained, or in a burst when the queues are empty."""
+        config, core = self._config, self._core
+        logs.set_up(config)
+        core.transport.run(jobs.ping())
+        queues = ", ".join(name if weight == 1 else f"{name}={weight}" for name, weight in self._app.queues.items())
+        log.info(
+            "worker %s serves %s in namespace %s at %s, %d at a time",
+            *(self.id, queues, core.namespace, core.target.where, config.processes * config.concurrency),
+        )
+        with self._signals():
+            self._keeper.start()
+            try:
+                while self._tick():
+                    with suppress(Empty):
+                        self._heed(self._keeper.news.get(timeout=_TICK_SECONDS))
+            finally:
+                for ward in list(self._wards):
+                    ward.kill()
+                    self._bury(ward)
+                if not self._keeper.close(_FAREWELL_SECONDS):
+                    log.warning("Redis is out of reach; unfinished jobs will run again when their lease expires")
+        log.info("worker %s has stopped", self.id)
+
+    @contextmanager
+    def _signals(self) -> Iterator[None]:
+        numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+        before = {number: signal.signal(number, lambda *_: self.stop()) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _describe(self) -> Fields:
+        tasks = self._app.tasks
+        return {
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "version": __version__,
+            "queues": self._app.queues,
+            "tasks": None if tasks is None else sorted(name for name in tasks if not name.startswith(BUILT_IN)),
+            "concurrency": self._config.concurrency,
+            "processes": self._config.processes,
+            "started": self._started,
+            "stopping": self._stopping,
+            "opened": {ward.lease for ward in list(self._wards) if ward.opened},
+            "leases": list(self._unclosed),
+        }
+
+    def _tick(self) -> bool:
+        """Returns whether there is anything left to supervise."""
+        now = monotonic()
+        if self._stops and self._kill_at == float("inf"):
+            self._kill_at = now + self._config.grace_seconds
+            self._begin_stop(f"stopping; running jobs have {self._config.grace_seconds:g} s to finish")
+        for ward in list(self._wards):
+            if ward.ended:
+                self._replace(ward, self._bury(ward))
+            elif self._stops > 1 or now >= self._kill_at:
+                ward.kill()
+            elif fence := ward.watch(now):
+                self._keeper.do(partial(leases.fence, ward.lease, *fence))
+        while sum(not ward.retired for ward in self._wards) < self._wanted and now >= self._restart_at:
+            self._wards.append(ward := Ward(self._config, self.id))
+            self._unclosed.add(ward.lease)
+            self._keeper.do(partial(leases.signal, self.id))
+        return bool(self._wards or self._wanted)
+
+    def _begin_stop(self, message: str) -> None:
+        log.info("%s", message)
+        self._stopping, self._wanted = True, 0
+        self._keeper.do(partial(leases.signal, self.id))
+        for ward in self._wards:
+            ward.tell("stop")
+
+    def _heed(self, news: News) -> None:
+        if news.draining and not self._stopping:
+            self._begin_stop("draining; running jobs may take as long as they need")
+        for ward in self._wards:
+            if ward.lease in news.lost and not ward.killed:
+                log.error("the lease of process %d has expired; replacing the process", ward.pid)
+                ward.kill()
+            ward.cancel({claim: force for lease, claim, force in news.cancels if lease == ward.lease})
+
+    def _bury(self, ward: Ward) -> str:
+        self._wards.remove(ward)
+        how, verdicts = ward.bury(self._core.codec)
+
+        def close() -> Plan[None]:
+            yield from leases.close_lease(ward.lease, verdicts)
+            self._unclosed.discard(ward.lease)
+
+        self._keeper.do(close)
+        return how
+
+    def _replace(self, ward: Ward, how: str) -> None:
+        self._ever_opened = self._ever_opened or ward.opened or any(other.opened for other in self._wards)
+        if ward.done:
+            if self._config.burst and not ward.retired:
+                self._wanted = max(0, self._wanted - 1)
+        elif ward.killed:
+            return
+        elif ward.opened:
+            self._restart_pause = 0
+            log.error("process %d %s", ward.pid, how)
+        elif not self._ever_opened:
+            raise FlexiqError(f"the worker's process {how} while starting; its error is above")
+        else:
+            self._restart_pause = min(2 * self._restart_pause + 0.5, _MAX_RESTART_SECONDS)
+            self._restart_at = monotonic() + self._restart_pause
+            log.error("process %d %s while starting; trying again in %g s", ward.pid, how, self._restart_pause)

@@ -1,0 +1,33 @@
+-- flags: allow-oom
+-- Claims jobs for a consumer that is not a worker. Each job gets a lease of its own.
+--
+-- In:  an order (see lib/claim) whose lease is the stem of those leases; length (ms, absent for a
+--      claim that never expires); waiting (the consumer will block on the queues' tokens).
+-- Out: jobs (views with payloads), more, wait.
+-- Events: ready, started.
+local context = require("context")
+
+local request, meta = context.request, context.meta
+
+return require("receipt").once(function()
+  local commit, claim = require("commit"), require("claim")
+  if context.now >= meta.chores or context.now >= meta.swept + 1000 then require("housekeeping")() end
+  commit.indexes()
+  for _, queue in ipairs(request.waiting and request.queues or {}) do
+    require("wake").subscribe(queue[1], request.profile, true)
+  end
+  local haul = claim.take(request)
+  local batch = require("batch")
+  context.audited = {}
+  for i, job in ipairs(haul.jobs) do
+    batch.add("SREM", "held:" .. job.lease, job.seq)
+    job.lease = request.lease .. "." .. i
+    batch.add("SADD", "held:" .. job.lease, job.seq)
+    redis.call("HSET", context.prefix .. "lease:" .. job.lease, "length", request.length or 0)
+    require("leases").extend(job.lease, request.length)
+    context.audited[i] = job.id
+  end
+  if #haul.jobs == 0 then request.audit = nil end
+  local views, bodies = require("view").many(haul.jobs, { payload = true })
+  return { jobs = views, groups = haul.groups, more = haul.more, wait = claim.wait(haul) }, bodies
+end)

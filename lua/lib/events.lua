@@ -1,0 +1,46 @@
+-- Gathers a script's transitions into one message a queue, and tells those who watch a single job.
+local context = require("context")
+
+local prefix = context.prefix
+local now = context.int(context.now)
+local messages, inboxes = {}, {}
+
+local events = {}
+
+local function tell_watchers(job, heading, ended)
+  local watchers = prefix .. "watchers:" .. job.seq
+  local message = "0\n" .. job.queue .. "\t" .. now .. "\n" .. heading .. "\n" .. job.id
+  for _, inbox in ipairs(redis.call("SMEMBERS", watchers)) do inboxes[#inboxes + 1] = { inbox, message } end
+  if ended then
+    redis.call("DEL", watchers)
+    job.x.watched = nil
+  end
+end
+
+function events.add(job, type, detail)
+  local lines = messages[job.queue]
+  if not lines then
+    lines = { job.queue .. "\t" .. now, n = 1 }
+    messages[job.queue] = lines
+  end
+  local n, state = lines.n + 1, job.state
+  if lines.task ~= job.task or lines.type ~= type or lines.state ~= state or lines.retries ~= job.retries
+    or lines.detail ~= detail then
+    lines.task, lines.type, lines.state, lines.retries, lines.detail = job.task, type, state, job.retries, detail
+    local attempt = job.retries == 0 and "0" or job.retries
+    lines.heading = "\t" .. job.task .. "\t" .. type .. "\t" .. state .. "\t" .. attempt .. "\t" .. (detail or "")
+    lines[n] = lines.heading
+    n = n + 1
+  end
+  lines[n], lines.n = job.id, n
+  if job.x and job.x.watched then tell_watchers(job, lines.heading, job.finished > 0 or type == "deleted") end
+end
+
+function context.writers.events()
+  for queue, lines in pairs(messages) do require("publish")(queue, table.concat(lines, "\n")) end
+  for _, told in ipairs(inboxes) do
+    redis.pcall("SPUBLISH", prefix .. ARGV[1] .. ":inbox:" .. told[1], told[2])
+  end
+end
+
+return events

@@ -1,0 +1,142 @@
+-- Concurrency keys. A key of a queue has a small document (its pending jobs, and by task its running
+-- jobs, its jobs that wait for a retry and the rank of its lane's head), and one lane for each task.
+--
+-- A task's turns index its keys by when they were last served, so keys take turns. A key at its limit
+-- is parked: it leaves the turns, and any change to the key puts it back for another look.
+local batch = require("batch")
+local context = require("context")
+local lanes = require("lanes")
+local policy = require("policy")
+
+local PENDING = require("counts").PENDING
+local BAND = require("layout").BAND
+local prefix, int = context.prefix, context.int
+local cache, touched = {}, {}
+
+local keys = {}
+
+function keys.get(queue, key)
+  local name = queue .. "\t" .. key
+  if not cache[name] then
+    local stored = redis.call("GET", prefix .. "key:" .. name)
+    cache[name] = stored and cmsgpack.unpack(stored)
+      or { pending = 0, turn = 0, running = {}, retry = {}, heads = {} }
+  end
+  return cache[name], name
+end
+
+function keys.touch(queue, key)
+  local document, name = keys.get(queue, key)
+  touched[name] = touched[name] or { queue = queue, key = key, lanes = {} }
+  return document, touched[name]
+end
+
+local function lane_name(queue, task, key)
+  return "lane:" .. queue .. "\t" .. task .. "\t" .. key
+end
+
+-- The name of the job's lane, which the caller is about to change.
+function keys.lane(job)
+  local _, change = keys.touch(job.queue, job.x.key)
+  change.lanes[job.task] = true
+  return lane_name(job.queue, job.task, job.x.key)
+end
+
+local function tally(document, state, task, amount)
+  if PENDING[state] then
+    document.pending = document.pending + amount
+  elseif state == "running" or state == "retry" then
+    local total = (document[state][task] or 0) + amount
+    document[state][task] = total > 0 and total or nil
+  end
+end
+
+function keys.move(job, from, to)
+  local document = keys.touch(job.queue, job.x.key)
+  tally(document, from, job.task, -1)
+  tally(document, to, job.task, 1)
+end
+
+function keys.total(by_task)
+  local total = 0
+  for _, count in pairs(by_task) do total = total + count end
+  return total
+end
+
+-- Whether a limit holds back this key's lane of `task`. A limit of one also keeps the key's jobs in
+-- order: nothing passes a job that waits for its retry, or an earlier job in another of its lanes.
+function keys.held_back(queue, task, key)
+  local of_task = policy.setting(policy.task(task), "max_per_key")
+  local of_queue = policy.setting(policy.queue(queue), "max_per_key")
+  if not of_task and not of_queue then return false end
+  local document = keys.get(queue, key)
+  if of_task and ((document.running[task] or 0) >= of_task or of_task == 1 and document.retry[task]) then
+    return true
+  end
+  if of_queue and keys.total(document.running) >= of_queue then return true end
+  if of_queue ~= 1 then return false end
+  for _, rank in pairs(document.heads) do
+    if rank < (document.heads[task] or rank) then return true end
+  end
+  return next(document.retry) ~= nil
+end
+
+-- The sequence number of the job whose turn it is, or nil if that key had to be parked instead.
+function keys.take(queue, task)
+  local turns = "turns:" .. queue .. "\t" .. task
+  local key = batch.first(turns)
+  if keys.held_back(queue, task, key) then
+    batch.add("ZREM", turns, key)
+    lanes.restate(queue, "k" .. task, turns)
+    return nil
+  end
+  context.meta.seq = context.meta.seq + 1
+  keys.touch(queue, key).turn = context.meta.seq
+  return (batch.first(lane_name(queue, task, key)))
+end
+
+-- After a limit changes: gives some of a queue's keys another look. Returns true when all have had one.
+function keys.unpark(item)
+  local found = redis.call("ZSCAN", prefix .. "keys:" .. item.queue, item.cursor or "0", "COUNT", 200)
+  for i = 1, #found[2], 2 do keys.touch(item.queue, found[2][i]) end
+  item.cursor = found[1]
+  return found[1] == "0", #found[2]
+end
+
+local function write(name, queue, key, changed_lanes)
+  local document = cache[name]
+  for task in pairs(changed_lanes) do
+    local seq, rank = batch.first(lane_name(queue, task, key))
+    local line = queue .. "\t" .. task
+    document.heads[task] = rank
+    if seq then
+      batch.add("ZADD", "oldest:" .. line, seq, key)
+    else
+      batch.add("ZREM", "oldest:" .. line, key)
+      batch.add("ZREM", "turns:" .. line, key)
+      lanes.restate(queue, "k" .. task, "turns:" .. line)
+    end
+  end
+  for task, rank in pairs(document.heads) do
+    local turns, place = "turns:" .. queue .. "\t" .. task, rank % BAND
+    batch.add("ZADD", turns, int(rank - place + math.max(place, document.turn)), key)
+    lanes.restate(queue, "k" .. task, turns)
+    require("wake").queue(queue)
+  end
+  if document.pending > 0 or next(document.running) or next(document.retry) then
+    redis.call("SET", prefix .. "key:" .. name, cmsgpack.pack(document))
+    batch.add("ZADD", "keys:" .. queue, int(document.pending), key)
+  else
+    redis.call("DEL", prefix .. "key:" .. name)
+    batch.add("ZREM", "keys:" .. queue, key)
+  end
+end
+
+function context.writers.keys()
+  for name, change in pairs(touched) do
+    write(name, change.queue, change.key, change.lanes)
+    touched[name] = nil
+  end
+end
+
+return keys

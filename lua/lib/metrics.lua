@@ -1,0 +1,58 @@
+-- Outcomes and timings per queue: totals that only rise, and the same by the minute for a day.
+-- A field is "queue TAB name". Histogram bucket N holds durations below 4^N ms.
+local context = require("context")
+local counts = require("counts")
+
+local DAY_AND_AN_HOUR_S = 90000
+local queues = {}
+
+local metrics = {}
+
+local function of(queue)
+  local tally = queues[queue]
+  if not tally then
+    tally = { named = { wait_ms = 0, run_ms = 0, attempts = 0 }, wait = {}, run = {} }
+    queues[queue] = tally
+  end
+  return tally
+end
+
+function metrics.outcome(job, state)
+  local named = of(job.queue).named
+  named[state] = (named[state] or 0) + 1
+end
+
+local function bucket(ms)
+  local n, bound = 0, 1
+  while ms >= bound and n < 12 do n, bound = n + 1, bound * 4 end
+  return n
+end
+
+function metrics.attempt(job)
+  local tally = of(job.queue)
+  local wait, run = job.started - job.due, context.now - job.started
+  if wait < 0 then wait = 0 end
+  if run < 0 then run = 0 end
+  local named, waits, runs = tally.named, tally.wait, tally.run
+  named.attempts, named.wait_ms, named.run_ms = named.attempts + 1, named.wait_ms + wait, named.run_ms + run
+  wait, run = bucket(wait), bucket(run)
+  waits[wait], runs[run] = (waits[wait] or 0) + 1, (runs[run] or 0) + 1
+end
+
+function context.writers.metrics()
+  local amounts = {}
+  for queue, tally in pairs(queues) do
+    for name, amount in pairs(tally.named) do amounts[queue .. "\t" .. name] = amount end
+  end
+  local minute = "minute:" .. context.int(context.now / 60000)
+  counts.bump(minute, amounts)
+  require("batch").flush()
+  redis.call("EXPIRE", context.prefix .. minute, DAY_AND_AN_HOUR_S, "NX")
+  for queue, tally in pairs(queues) do
+    for n, amount in pairs(tally.wait) do amounts[queue .. "\twait:" .. n] = amount end
+    for n, amount in pairs(tally.run) do amounts[queue .. "\trun:" .. n] = amount end
+  end
+  counts.bump("totals", amounts)
+end
+
+return metrics

@@ -1,0 +1,36 @@
+-- Changes a task's or a queue's document so that the change applies at once.
+local context = require("context")
+local policy = require("policy")
+
+local settings = {}
+
+local function summary(document)
+  local rate, batch = policy.setting(document, "rate_limit") or {}, policy.setting(document, "batch") or {}
+  return {
+    per_key = policy.setting(document, "max_per_key"),
+    batch = cjson.encode({ batch.max_size or -1, batch.max_delay or -1, batch.grace or -1 }),
+    gate = cjson.encode({ document.paused or false, policy.setting(document, "max_concurrent") or -1,
+      rate.count or -1, rate.period or -1, policy.burst(document) or -1 }),
+  }
+end
+
+function settings.change(scope, name, edit)
+  local document = policy[scope](name)
+  local before = summary(document)
+  edit(document)
+  policy.save(scope, name)
+  local after = summary(document)
+  if not policy.setting(document, "rate_limit") then
+    redis.call("HDEL", context.prefix .. "buckets", scope .. ":" .. name)
+  end
+  if before.gate == after.gate and before.per_key == after.per_key and before.batch == after.batch then return end
+  for _, queue in ipairs(scope == "queue" and { name } or redis.call("SMEMBERS", context.prefix .. "queues")) do
+    require("wake").queue(queue)
+    if before.per_key and before.per_key ~= after.per_key then
+      require("work").add({ kind = "unpark", queue = queue })
+    end
+    if before.batch ~= after.batch then require("work").add({ kind = "regroup", queue = queue }) end
+  end
+end
+
+return settings

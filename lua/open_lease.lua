@@ -1,0 +1,22 @@
+-- flags: allow-oom
+-- Opens a worker process's lease, and registers the tasks it knows.
+--
+-- In: lease, length (ms), profile, queues ({name, weight} pairs), tasks (defaults by name).
+local context = require("context")
+local wake = require("wake")
+
+local request, prefix = context.request, context.prefix
+local lease, profile = request.lease, request.profile
+
+for name, defaults in pairs(request.tasks) do
+  require("settings").change("task", name, function(document) document.defaults = defaults end)
+  require("batch").add("SADD", "profile:" .. profile, name)
+end
+for _, queue in ipairs(request.queues) do wake.subscribe(queue[1], profile, true) end
+redis.call("SADD", prefix .. "sharing:" .. profile, lease)
+redis.call("HSET", prefix .. "lease:" .. lease, "length", request.length, "profile", profile,
+  "queues", cjson.encode(request.queues))
+redis.call("HSETNX", prefix .. "lease:" .. lease, "epoch", 0)
+require("leases").extend(lease, request.length)
+require("commit").all()
+return "{}"

@@ -1,0 +1,196 @@
+"""Reads a whole namespace and checks that its keys agree with each other."""
+
+import json
+import struct
+from collections import Counter, defaultdict
+from types import SimpleNamespace
+
+BAND = 2**43
+OVERHEAD = 400
+PENDING = {"ready", "scheduled", "blocked", "aggregating"}
+ENDED = {"complete", "cancelled", "dead"}
+COUNTERS = ("seq", "page", "claims", "position", "pending", "running", "kept")
+# Keys that belong to no job.
+STANDING = {
+    *("meta", "counts", "totals", "minute", "events", "audit", "receipt", "mark", "queues", "buckets", "batches"),
+    *("starved", "workers", "worker", "signal", "wake", "work", "edges", "windows", "unique", "cancels"),
+    *("schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs"),
+}
+
+
+def read_namespace(client, namespace):
+    prefix = f"flexiq:{{{namespace}}}:"
+    keys = list(set(client.scan_iter(prefix + "*", count=5000)))
+    pipe = client.pipeline(transaction=False)
+    for key in keys:
+        pipe.type(key)
+    types = pipe.execute()
+    for key, kind in zip(keys, types, strict=True):
+        match kind:
+            case b"hash":
+                pipe.hgetall(key)
+            case b"zset":
+                pipe.zrange(key, 0, -1, withscores=True)
+            case b"set":
+                pipe.smembers(key)
+            case b"list":
+                pipe.lrange(key, 0, -1)
+            case _:
+                pipe.pttl(key)
+    store = {}
+    for key, kind, value in zip(keys, types, pipe.execute(), strict=True):
+        if kind in (b"hash", b"zset"):
+            value = {name.decode(): item for name, item in dict(value).items()}
+        elif kind == b"set":
+            value = {name.decode() for name in value}
+        store[key.decode().removeprefix(prefix)] = value
+    return store
+
+
+def decode_job(seq, packed):
+    *texts, numbers = packed.split(b"\0", 6)
+    job_id, queue, task, state, lease, x = (text.decode() for text in texts)
+    priority, retries, size = struct.unpack("<hHI", numbers[:8])
+    times = [int.from_bytes(numbers[at : at + 6], "little") for at in range(8, 38, 6)]
+    return SimpleNamespace(
+        **dict(seq=seq, id=job_id, queue=queue, task=task, state=state, lease=lease, x=json.loads(x or "{}")),
+        **dict(priority=priority, retries=retries, size=size, returned=bool(numbers[38])),
+        **dict(zip(("created", "due", "started", "finished", "claim"), times, strict=True)),
+    )
+
+
+def family(store, name):
+    return {key.partition(":")[2]: value for key, value in store.items() if key.startswith(name + ":")}
+
+
+def merged(store, name):
+    return {field: value for page in family(store, name).values() for field, value in page.items()}
+
+
+def place_of(job):
+    line = f"{job.queue}\t{job.task}"
+    match job.state:
+        case "ready":
+            return f"lane:{line}\t{job.x['key']}" if "key" in job.x else f"lane:{line}"
+        case "scheduled" | "retry":
+            return f"due:{job.queue}"
+        case "aggregating":
+            return f"group:{line}\t{job.x['group']}"
+        case "running":
+            return f"held:{job.lease}"
+        case "dead":
+            return "dead"
+        case "complete" | "cancelled" if "pins" not in job.x:
+            return "finished:" + ("promised" if "promised" in job.x else "result" if job.returned else "bare")
+    return None
+
+
+def check_places(store, jobs):
+    expected = defaultdict(set)
+    for job in jobs.values():
+        if place := place_of(job):
+            expected[place].add(job.seq)
+        if "expires_at" in job.x and job.state not in ENDED | {"running"}:
+            expected["expiry"].add(job.seq)
+    indexes = ("lane:", "due:", "group:", "held:", "finished:")
+    found = {
+        key: {member for member in members if member.isdigit()}
+        for key, members in store.items()
+        if key.startswith(indexes) or key in ("dead", "expiry")
+    }
+    assert {key: members for key, members in found.items() if members} == dict(expected)
+    assert all(jobs[seq].state == "dead" for seq in store.get("dead:expiry", ()))
+    leases = set(store.get("leases", ()))
+    assert leases == set(family(store, "lease"))
+    assert set(family(store, "held")) <= leases
+    assert set(family(store, "profile")) <= set(family(store, "sharing"))
+    assert all(users <= leases for users in family(store, "sharing").values())
+
+
+def check_heads(store, jobs):
+    """Every lane can be reached from its queue's heads, unless its key is parked."""
+    heads = defaultdict(dict)
+    for letter, name in (("p", "lane"), ("k", "turns"), ("g", "ripe")):
+        for line, members in family(store, name).items():
+            queue, task, *key = line.split("\t")
+            if not key:
+                heads[queue][letter + task] = min(members.values())
+    assert family(store, "heads") == heads
+    keyed = defaultdict(set)
+    for line, members in family(store, "lane").items():
+        assert all(rank == int(seq) - jobs[seq].priority * BAND for seq, rank in members.items())
+        if line.count("\t") == 2:
+            keyed[line.rpartition("\t")[0]].add(line.rpartition("\t")[2])
+    assert {line: set(keys) for line, keys in family(store, "oldest").items()} == keyed
+    assert all(set(keys) <= keyed[line] for line, keys in family(store, "turns").items())
+    active = {f"{job.queue}\t{job.x['key']}" for job in jobs.values() if "key" in job.x and job.state not in ENDED}
+    assert set(family(store, "key")) == active
+    pending = Counter((job.queue, job.x["key"]) for job in jobs.values() if "key" in job.x and job.state in PENDING)
+    listed = {(queue, key): count for queue, keys in family(store, "keys").items() for key, count in keys.items()}
+    assert {f"{queue}\t{key}" for queue, key in listed} == active
+    assert {name: count for name, count in listed.items() if count} == pending
+    groups = set(family(store, "group"))
+    assert {f"{queue}\t{group}" for queue, names in family(store, "groups").items() for group in names} == groups
+    ripe = {f"{line}\t{key}" for line, keys in family(store, "ripe").items() for key in keys}
+    timed = {f"{queue}\t{m[1:]}" for queue, due in family(store, "due").items() for m in due if m.startswith("g")}
+    assert ripe | timed == groups
+
+
+def check_counts(store, jobs):
+    counts = Counter(f"{job.queue}\t{job.task}\t{job.state}" for job in jobs.values())
+    running = [job for job in jobs.values() if job.state == "running"]
+    counts.update(f"{job.queue}\t\trunning" for job in running)
+    counts.update(f"\t{job.task}\trunning" for job in running)
+    assert {field: int(count) for field, count in store.get("counts", {}).items()} == counts
+    meta = dict(zip(COUNTERS, struct.unpack_from(f"<{len(COUNTERS)}d", store["meta"]["counters"]), strict=True))
+    kept = [job for job in jobs.values() if place_of(job) in ("finished:bare", "finished:result")]
+    assert meta["pending"] == sum(job.state in PENDING for job in jobs.values())
+    assert meta["running"] == len(running)
+    assert meta["kept"] == sum(job.size + OVERHEAD for job in kept)
+    assert {job.queue for job in jobs.values()} <= store.get("queues", set())
+
+
+def check_belongings(store, jobs):
+    def having(extra):
+        return {job.seq for job in jobs.values() if extra in job.x}
+
+    assert {name: seq.decode() for name, seq in merged(store, "ids").items()} == {j.id: j.seq for j in jobs.values()}
+    assert set(store.get("pages", ())) == set(family(store, "jobs"))
+    assert set(merged(store, "payloads")) == set(jobs)
+    assert set(merged(store, "results")) == {job.seq for job in jobs.values() if job.returned} - having("result_blob")
+    assert set(merged(store, "labels")) == having("label")
+    assert set(family(store, "errors")) == having("errors")
+    assert set(family(store, "watchers")) == having("watched")
+    assert set(family(store, "children")) == having("children")
+    blobs = {job.x[part] for job in jobs.values() for part in ("payload_blob", "result_blob") if part in job.x}
+    assert {name for name, ttl in family(store, "blob").items() if ttl == -1} == blobs
+    by_id = {job.id: job for job in jobs.values()}
+    for name, holder in merged(store, "unique").items():
+        assert name in store.get("windows", ()) or by_id[holder.decode()].state not in ENDED
+    edges = Counter(seq for name in ("children", "edges") for seqs in family(store, name).values() for seq in seqs)
+    for job in jobs.values():
+        if job.state == "blocked" and job.task != "flexiq.gate":
+            assert job.x["waiting"] == edges[job.seq] > 0
+    pins = Counter(seq.decode() for seqs in family(store, "inputs").values() for seq in seqs)
+    assert {seq: count for seq, count in pins.items() if seq in jobs} == {s: jobs[s].x["pins"] for s in having("pins")}
+    if "work" not in store:
+        assert not family(store, "edges")
+        assert set(family(store, "inputs")) <= having("inputs")
+
+
+CHECKED = {
+    *("jobs", "ids", "pages", "payloads", "results", "labels", "errors", "watchers", "children", "inputs", "blob"),
+    *("lane", "heads", "turns", "oldest", "key", "keys", "group", "groups", "ripe", "due", "expiry", "held"),
+    *("lease", "leases", "profile", "sharing", "finished", "dead"),
+}
+
+
+def check_invariants(client, namespace):
+    """Each job is in exactly one place, counters equal contents, and no key is orphaned. Returns the jobs."""
+    store = read_namespace(client, namespace)
+    assert {key.partition(":")[0] for key in store} <= CHECKED | STANDING
+    jobs = {seq: decode_job(seq, packed) for seq, packed in merged(store, "jobs").items()}
+    if jobs or "counters" in store.get("meta", ()):
+        for check in (check_places, check_heads, check_counts, check_belongings):
+            check(store, jobs)
+    return jobs
