@@ -53,8 +53,9 @@ def decode_job(seq, packed):
     priority, retries, size = struct.unpack("<hHI", numbers[:8])
     times = [int.from_bytes(numbers[at : at + 6], "little") for at in range(8, 38, 6)]
     return SimpleNamespace(
-        **dict(seq=seq, id=job_id, queue=queue, task=task, state=state, lease=lease, x=json.loads(x or "{}")),
-        **dict(priority=priority, retries=retries, size=size, returned=bool(numbers[38])),
+        **{"seq": seq, "id": job_id, "queue": queue, "task": task, "state": state, "lease": lease},
+        **{"x": json.loads(x or "{}"), "priority": priority, "retries": retries, "size": size},
+        returned=bool(numbers[38]),
         **dict(zip(("created", "due", "started", "finished", "claim"), times, strict=True)),
     )
 
