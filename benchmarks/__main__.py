@@ -44,9 +44,7 @@ def _measure(bench: Bench, scenarios: list[str]) -> None:
 @click.option("--systems", callback=_some_of(SYSTEMS), help=f"Some of {','.join(SYSTEMS)}.")
 @click.option("--scenarios", callback=_some_of(SCENARIOS), help=f"Some of {','.join(SCENARIOS)}.")
 @click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Repeats of each figure.")
-@click.option(
-    "--seconds", type=click.FloatRange(0.1, 5), default=0.5, show_default=True, help="Length of a repeat."
-)
+@click.option("--seconds", type=click.FloatRange(0.1, 5), default=0.5, show_default=True, help="Length of a repeat.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -74,9 +72,7 @@ def main(systems: list[str], scenarios: list[str], runs: int, seconds: float, ou
         for name in installed:
             with (
                 tempfile.TemporaryDirectory(dir=scratch) as folder,
-                contextlib.closing(
-                    Bench(SYSTEMS[name], server, Path(folder), results, runs, seconds)
-                ) as bench,
+                contextlib.closing(Bench(SYSTEMS[name], server, Path(folder), results, runs, seconds)) as bench,
             ):
                 _measure(bench, scenarios)
 

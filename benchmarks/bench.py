@@ -69,14 +69,12 @@ class Bench:
             self._results.failures.setdefault(self.system.name, {})[name] = reason
             self.close()
 
-    def ask(
-        self, order: str, *, proxied: bool = False, deadline: float = DEADLINE, **arguments: object
-    ) -> Any:
+    def ask(self, order: str, *, proxied: bool = False, deadline: float = DEADLINE, **arguments: object) -> Any:
         if proxied not in self._producers:
             self._producers[proxied] = self._start("produce", Setup(proxied=proxied))
         return self._producers[proxied].ask(order, deadline + 2 * self.seconds, **arguments)
 
-    def fill(self, slots: range, order: str = "fill", **arguments: object) -> None:
+    def fill(self, slots: range, order: str = "fill", **arguments: Any) -> None:
         for first in slots[::_FILL_STEP]:
             self.ask(order, first=first, count=min(_FILL_STEP, slots.stop - first), **arguments)
 
@@ -105,9 +103,7 @@ class Bench:
         assert self._worker
         return self._worker
 
-    def drain(
-        self, setup: Setup, fill: Callable[[range], None], *, seconds: float, keep: bool = False
-    ) -> Drain:
+    def drain(self, setup: Setup, fill: Callable[[range], None], *, seconds: float, keep: bool = False) -> Drain:
         """Drain a backlog that lasts about `seconds`, found by trying larger ones until it does."""
         while True:
             guess = self._rates.get(setup)
@@ -118,9 +114,7 @@ class Bench:
             if count / drain.rate >= 0.6 * seconds:
                 return drain
 
-    def drain_exactly(
-        self, count: int, setup: Setup, fill: Callable[[range], None], *, keep: bool = False
-    ) -> Drain:
+    def drain_exactly(self, count: int, setup: Setup, fill: Callable[[range], None], *, keep: bool = False) -> Drain:
         """`keep` leaves what the server already holds in place."""
         slots = self.stamps.reserve(count)
         with self._held_back(setup, keep):

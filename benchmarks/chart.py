@@ -14,7 +14,7 @@ _PANELS = [
     ("Jobs enqueued per second, in bulk", "one process; more is better", "enqueue.bulk", True),
     ("Jobs enqueued per second, one at a time", "one caller; more is better", "enqueue.single", True),
 ]
-_MARGIN, _PANEL, _LABEL, _BAR, _ROW, _HEAD = 24, 416, 118, 224, 21, 48
+_MARGIN, _PANEL, _LABEL, _BAR, _ROW, _HEAD = 24, 416, 118, 210, 21, 48
 
 # It paints its own background, so it also reads on a page whose theme is not the system's.
 _STYLE = """

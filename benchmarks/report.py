@@ -73,9 +73,7 @@ def _verdict(verdict: Verdict) -> list[str]:
 
 def markdown(results: Results, systems: Sequence[str], scenarios: Sequence[str]) -> str:
     answer = {True: "yes", False: "no"}
-    rows = [
-        [s.label, answer[s.acknowledges], answer[s.keeps_results]] for s in map(SYSTEMS.__getitem__, systems)
-    ]
+    rows = [[s.label, answer[s.acknowledges], answer[s.keeps_results]] for s in map(SYSTEMS.__getitem__, systems)]
     parts = [_table("As set up here", ["", "Acknowledges jobs", "Keeps results"], rows, "---")]
     for scenario in map(SCENARIOS.__getitem__, scenarios):
         rows = [

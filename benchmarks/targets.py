@@ -39,9 +39,7 @@ TARGETS = [
     Target("Drain, async: at least 8 times the best Python peer", "drain.async", 8, rivals=_PYTHON),
     Target("Drain, sync: at least 2 times BullMQ on Node", "drain.sync", 2, rivals=[NODE]),
     Target("Drain, async: at least 2 times BullMQ on Node", "drain.async", 2, rivals=[NODE]),
-    Target(
-        "Drain: at least 5 times the faster of Huey and Taskiq", "drain.sync", 5, rivals=["huey", "taskiq"]
-    ),
+    Target("Drain: at least 5 times the faster of Huey and Taskiq", "drain.sync", 5, rivals=["huey", "taskiq"]),
     Target("Bulk enqueue: at least 3 times the best peer", "enqueue.bulk", 3, rivals=_PEERS),
     Target("Bulk enqueue: at least 4 times Huey", "enqueue.bulk", 4, rivals=["huey"]),
     Target("Enqueue, one at a time: at least 1.2 times the best peer", "enqueue.single", 1.2, rivals=_PEERS),
@@ -68,9 +66,7 @@ TARGETS = [
     ),
     Target("Enqueue to start, p50: within 2.2 times the floor", "start.idle.p50", 2.2, True, [FLOOR]),
     Target("Enqueue to start, p50: within 2.5 times the floor", "start.idle.p50", 2.5, True, [FLOOR]),
-    Target(
-        "Redis memory per small pending job: at most 450 bytes", "enqueue.bulk.bytes", 450, True, unit="bytes"
-    ),
+    Target("Redis memory per small pending job: at most 450 bytes", "enqueue.bulk.bytes", 450, True, unit="bytes"),
     Target("A delayed job starts within 10 ms of its time", "delayed.max", 10, True, unit="ms late at worst"),
     Target("A delayed job never starts early", "delayed.min", 0, unit="ms late at best"),
     Target(

@@ -73,14 +73,6 @@ def bodies() -> dict[str, Callable[..., Any]]:
     return functions
 
 
-def by_task(jobs: Jobs) -> dict[str, list[Args]]:
-    """Group jobs for a bulk call that takes one task."""
-    groups: dict[str, list[Args]] = {}
-    for task, args in jobs:
-        groups.setdefault(task, []).append(args)
-    return groups
-
-
 def become(module: str, *arguments: str) -> NoReturn:
     """Replace this process with a system's own worker command."""
     os.execv(sys.executable, [sys.executable, "-m", module, *arguments])

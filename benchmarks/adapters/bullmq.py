@@ -43,9 +43,7 @@ class Client(AsyncClient):
         return await self._queue.add(task, args, dict(_OPTIONS))
 
     async def enqueue_many(self, jobs: Jobs) -> None:
-        await self._queue.addBulk(
-            [{"name": task, "data": args, "opts": dict(_OPTIONS)} for task, args in jobs]
-        )
+        await self._queue.addBulk([{"name": task, "data": args, "opts": dict(_OPTIONS)} for task, args in jobs])
 
     async def result(self, handle: Any) -> Any:
         return await self._results[handle.id]

@@ -9,14 +9,9 @@ from dramatiq.results.backends import RedisBackend
 
 from benchmarks.adapters import RESULT_TIMEOUT, ROOMY_URL, SETTINGS, Args, BlockingClient, bodies
 
-broker = RedisBroker(
-    url=ROOMY_URL, middleware=[AsyncIO(), Retries(), Results(backend=RedisBackend(url=ROOMY_URL))]
-)
+broker = RedisBroker(url=ROOMY_URL, middleware=[AsyncIO(), Retries(), Results(backend=RedisBackend(url=ROOMY_URL))])
 dramatiq.set_broker(broker)
-tasks = {
-    name: dramatiq.actor(body, actor_name=name, store_results=name == "echo")
-    for name, body in bodies().items()
-}
+tasks = {name: dramatiq.actor(body, actor_name=name, store_results=name == "echo") for name, body in bodies().items()}
 
 
 def work() -> None:

@@ -11,7 +11,6 @@ from benchmarks.adapters import (
     BlockingClient,
     Jobs,
     bodies,
-    by_task,
 )
 
 queue = Queue(backend="redis", db_url=URL, **SETTINGS)
@@ -30,7 +29,10 @@ class Client(BlockingClient):
         return await queue.aenqueue(task_name=task, args=args)
 
     def enqueue_many(self, jobs: Jobs) -> None:
-        for task, batch in by_task(jobs).items():
+        batches: dict[str, list[Args]] = {}
+        for task, args in jobs:
+            batches.setdefault(task, []).append(args)
+        for task, batch in batches.items():
             queue.enqueue_many(task, batch)
 
     def result(self, handle: Any) -> Any:

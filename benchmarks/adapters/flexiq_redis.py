@@ -12,7 +12,6 @@ from benchmarks.adapters import (
     Jobs,
     become,
     bodies,
-    by_task,
 )
 
 queue = flexiq_redis.Queue(URL)
@@ -40,8 +39,9 @@ class Client(BlockingClient):
         return await tasks[task].adelay(*args)
 
     def enqueue_many(self, jobs: Jobs) -> None:
-        for task, batch in by_task(jobs).items():
-            queue.enqueue_many(tasks.get(task, task), batch)
+        first = jobs[0][0]
+        items = [args if task == first else flexiq_redis.JobSpec(args, task=task) for task, args in jobs]
+        queue.enqueue_many(tasks.get(first, first), items)
 
     def result(self, handle: Any) -> Any:
         return handle.result(timeout=RESULT_TIMEOUT)

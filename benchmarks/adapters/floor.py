@@ -11,7 +11,7 @@ from benchmarks.adapters import RESULT_TIMEOUT, URL, Args, BlockingClient, Jobs,
 
 class _Connection(threading.local):
     def __init__(self) -> None:
-        self._connection = redis.ConnectionPool.from_url(URL, socket_timeout=None).make_connection()
+        self._connection: Any = redis.ConnectionPool.from_url(URL, socket_timeout=None).make_connection()
 
     def call(self, *command: object) -> Any:
         self._connection.send_command(*command)

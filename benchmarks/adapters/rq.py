@@ -21,9 +21,7 @@ class Client(BlockingClient):
 
     def enqueue_many(self, jobs: Jobs) -> None:
         ttl = SETTINGS["result_ttl"]
-        queue.enqueue_many(
-            [Queue.prepare_data(f"{__name__}.{task}", args, result_ttl=ttl) for task, args in jobs]
-        )
+        queue.enqueue_many([Queue.prepare_data(f"{__name__}.{task}", args, result_ttl=ttl) for task, args in jobs])
 
     def result(self, handle: Any) -> Any:
         return handle.latest_result(timeout=RESULT_TIMEOUT).return_value

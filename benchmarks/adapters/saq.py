@@ -1,3 +1,4 @@
+import asyncio
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -5,7 +6,7 @@ from typing import Any
 import uvloop
 from saq import Queue, Worker
 
-from benchmarks.adapters import RESULT_TIMEOUT, ROOMY_URL, SETTINGS, Args, AsyncClient, bodies
+from benchmarks.adapters import RESULT_POLL, ROOMY_URL, SETTINGS, Args, AsyncClient, bodies
 
 
 def _task(body: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,10 +33,11 @@ class Client(AsyncClient):
         await self._queue.connect()
 
     async def aenqueue(self, task: str, args: Args) -> Any:
-        if task == "echo":
-            # `apply` subscribes before it enqueues; waiting on a job already sent can miss its end.
-            return args
-        return await self._queue.enqueue(task, args=args, ttl=-1)
+        return await self._queue.enqueue(task, args=args, ttl=60 if task == "echo" else -1)
 
     async def result(self, handle: Any) -> Any:
-        return await self._queue.apply("echo", timeout=RESULT_TIMEOUT, args=handle)
+        # SAQ's own `apply` polls too, but sleeps once more after it has the result.
+        while not handle.completed:
+            await asyncio.sleep(RESULT_POLL)
+            await handle.refresh()
+        return handle.result

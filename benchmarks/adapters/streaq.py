@@ -7,8 +7,7 @@ from benchmarks.adapters import RESULT_TIMEOUT, SETTINGS, URL, Args, AsyncClient
 
 worker = Worker(URL, anyio_kwargs={"use_uvloop": True}, **SETTINGS)
 tasks = {
-    name: worker.task(name=name, silent=True, ttl=60 if name == "echo" else 0)(body)
-    for name, body in bodies().items()
+    name: worker.task(name=name, silent=True, ttl=60 if name == "echo" else 0)(body) for name, body in bodies().items()
 }
 
 

@@ -15,11 +15,7 @@ from benchmarks.adapters import (
 )
 
 # The group starts at "0" so that it sees jobs enqueued before the first worker.
-broker = (
-    ListQueueBroker(ROOMY_URL)
-    if SETTINGS["broker"] == "list"
-    else RedisStreamBroker(ROOMY_URL, consumer_id="0")
-)
+broker = ListQueueBroker(ROOMY_URL) if SETTINGS["broker"] == "list" else RedisStreamBroker(ROOMY_URL, consumer_id="0")
 broker = broker.with_serializer(ORJSONSerializer())
 if SETTINGS["result_backend"]:
     broker = broker.with_result_backend(RedisAsyncResultBackend(ROOMY_URL))

@@ -25,8 +25,6 @@ SCENARIOS = {
     "delayed": Scenario("Lateness of delayed jobs, ms", flow.run_delayed, flow.DELAYED, ours_only=True),
     "chain": Scenario("A chain of 1,000 steps", flow.run_chain, flow.CHAIN, ours_only=True),
     "stored": Scenario("Drain by jobs stored, jobs/s", scale.run_stored, scale.STORED, ours_only=True),
-    "throttled": Scenario(
-        "Drain beside throttled jobs, jobs/s", scale.run_throttled, scale.THROTTLED, ours_only=True
-    ),
+    "throttled": Scenario("Drain beside throttled jobs, jobs/s", scale.run_throttled, scale.THROTTLED, ours_only=True),
     "keys": Scenario("Drain over concurrency keys, jobs/s", scale.run_keys, scale.KEYS, ours_only=True),
 }

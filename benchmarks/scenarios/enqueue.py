@@ -29,9 +29,7 @@ def measure(bench: Bench, prefix: str, seconds: float, *, proxied: bool = False)
             for _ in range(bench.runs):
                 bench.reset()
                 before = bench.server.data_bytes()
-                count, elapsed = bench.ask(
-                    order, proxied=proxied, task=bench.noop, seconds=seconds, **arguments
-                )
+                count, elapsed = bench.ask(order, proxied=proxied, task=bench.noop, seconds=seconds, **arguments)
                 bench.record(metric, count / elapsed)
                 if mode == "bulk" and not proxied:
                     bench.record(f"{metric}.bytes", (bench.server.data_bytes() - before) / count)
