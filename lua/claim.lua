@@ -3,7 +3,7 @@
 --
 -- In:  an order (see lib/claim) whose lease is the stem of those leases; length (ms, absent for a
 --      claim that never expires); waiting (the consumer will block on the queues' tokens).
--- Out: jobs (views with payloads), more, wait.
+-- Out: jobs (views with payloads), more, wait, advance (a workflow run is due).
 -- Events: ready, started.
 local context = require("context")
 
@@ -29,5 +29,6 @@ return require("receipt").once(function()
   end
   if #haul.jobs == 0 then request.audit = nil end
   local views, bodies = require("view").many(haul.jobs, { payload = true })
-  return { jobs = views, groups = haul.groups, more = haul.more, wait = claim.wait(haul) }, bodies
+  local advance = require("steps").due()
+  return { jobs = views, groups = haul.groups, more = haul.more, wait = claim.wait(haul), advance = advance }, bodies
 end)

@@ -3,7 +3,7 @@
 --
 -- In:  reports (see outcome.apply; also kind "touch", with length), each with the job's id and either
 --      the claim and lease of its receipt or the name of its holder, `worker`.
--- Out: jobs (a view or a refusal for each report).
+-- Out: jobs (a view or a refusal for each report), advance (a workflow run is due).
 -- Events: completed, retrying, dead, cancelled, released.
 local context = require("context")
 
@@ -41,5 +41,5 @@ return require("receipt").once(function()
       table.insert(context.audited, job.id)
     end
   end
-  return { jobs = outcomes }
+  return { jobs = outcomes, advance = require("steps").due() }
 end)

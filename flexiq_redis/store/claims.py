@@ -5,6 +5,7 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 
 import orjson
 
@@ -103,6 +104,13 @@ def _with_inputs(job: JobInfo, shape: str, parents: Sequence[JobInfo], codec: Co
     return job
 
 
+def _advance_runs(reply: Fields, codec: Codec) -> Plan[bool]:
+    """A consumer may be all that serves a workflow, so it moves due runs on. Returns whether it moved any."""
+    if not reply.get("advance"):
+        return False
+    return bool((yield from resolve_name("flexiq_redis.workflows.advance:carry_out")(codec)))
+
+
 def claim(
     queues: Mapping[str, int], worker: str, count: int, length: int | None, codec: Codec, *, waiting: bool
 ) -> Plan[Haul]:
@@ -127,7 +135,7 @@ def claim(
     return Haul(
         claimed,
         [(offset, size) for offset, size in reply["groups"]],
-        reply.get("more", False),
+        (yield from _advance_runs(reply, codec)) or reply.get("more", False),
         reply["wait"] / 1000 if "wait" in reply else None,
     )
 
@@ -142,4 +150,5 @@ def settle(kind: str, holders: Sequence[Fields], report: Report, codec: Codec) -
     fields = attach(report, bodies)
     reports = [fields | holder for holder in holders]
     reply, _ = yield from call("settle", bodies, reports=reports, audit=audit.entry_if_named(kind, "jobs"))
+    yield from _advance_runs(reply, codec)
     return views.outcomes([holder["id"] for holder in holders], reply, codec)

@@ -25,6 +25,7 @@ return function()
   commit.indexes()
   if require("unique").sweep() then context.remind(now) end
   if require("retention").sweep() then context.remind(now) end
+  if require("steps").sweep() then context.remind(now) end
   local gone = redis.call("ZRANGE", context.prefix .. "workers", "-inf", context.int(now - FORGET_WORKER_MS),
     "BYSCORE", "LIMIT", 0, 100)
   for _, worker in ipairs(gone) do leases.unregister(worker) end

@@ -78,6 +78,7 @@ function jobs.move(job, to, event)
   if new then new.add(job) end
   events.add(job, event)
   if ended and job.x and (job.x.children or job.x.inputs) then require("dependents").ended(job, to) end
+  if ended and job.x and job.x.run then require("steps").ended(job, to) end
 end
 
 -- Puts a job wherever it has to wait now.
@@ -106,6 +107,7 @@ function jobs.delete(job, event)
   shift(job, nil)
   if event then events.add(job, event) end
   if job.x and (job.x.children or job.x.inputs) then require("dependents").ended(job, "deleted") end
+  if job.x and job.x.run then require("steps").ended(job, "deleted") end
   records.delete(job)
 end
 
