@@ -1,0 +1,1 @@
+"""Integrations with other libraries. Each is imported only by those who use it."""
