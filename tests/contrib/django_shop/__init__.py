@@ -1,0 +1,1 @@
+"""A small Django project, which is its own only app."""

@@ -1,0 +1,165 @@
+import asyncio
+import os
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import django
+import pytest
+from django.db import connection, connections, transaction
+
+from flexiq_redis import JobNotFound, PayloadTooLarge, Retry, UnsupportedValue, testing
+
+APP = "flexiq_redis.contrib.django.app"
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DJANGO_SETTINGS_MODULE", "django_shop.settings")
+        # Django is set up once in a process, so a second visit to this module finds the first one's database.
+        patch.setenv("SHOP_DATABASE", os.fspath(tmp_path_factory.getbasetemp() / "shop.sqlite3"))
+        django.setup()
+        from django_shop import models, tasks
+
+        from flexiq_redis.contrib import django as flexiq
+        from flexiq_redis.contrib.django import framework
+
+        if not connection.introspection.table_names():
+            with connection.schema_editor() as editor:
+                editor.create_model(models.Order)
+        yield SimpleNamespace(orders=models.Order.objects, tasks=tasks, flexiq=flexiq, framework=framework)
+        connections.close_all()
+
+
+@pytest.fixture
+def shop(project):
+    project.orders.all().delete()
+    return project
+
+
+@pytest.fixture
+def queue(shop, namespace):
+    shop.flexiq.queue.configure()
+    with shop.flexiq.queue as queue:
+        yield queue
+
+
+def test_a_worker_finds_the_tasks_and_tidies_connections_between_jobs(shop, queue, start_worker):
+    tasks, order = shop.tasks, shop.orders.create(item="tea")
+    start_worker(app=APP, concurrency=1)
+    for database in ("default", "default", "lasting", "lasting"):
+        assert tasks.item_of.delay(order.id, database).result(60) == "tea"
+    assert tasks.connections_so_far.delay().result(60) == [("default", False)] * 2 + [("lasting", True)]
+
+    tasks.leave_a_transaction_open.delay().result(60)
+    assert tasks.aitem_of.delay(order.id).result(60) == "tea"
+    assert tasks.aitem_of.delay(-1).join(60).status == "dead"
+    assert tasks.connections_so_far.delay().result(60)[2:] == [("lasting", False)] + [("default", False)] * 2
+    assert shop.orders.count() == 1
+
+
+def test_a_job_is_enqueued_when_its_transaction_commits(shop, queue):
+    with transaction.atomic():
+        arguments = [1]
+        job = shop.flexiq.delay_on_commit(shop.tasks.item_of.options(priority=2), arguments)
+        arguments.append(2)
+        with pytest.raises(JobNotFound):
+            job.info()
+    stored = job.info(payload=True)
+    assert (stored.priority, queue.codec.decode_call(stored.payload)) == (2, ([[1]], {}))
+
+
+def test_a_rollback_enqueues_nothing(shop, queue):
+    with transaction.atomic():
+        kept = shop.flexiq.enqueue_on_commit("kept")
+        with transaction.atomic():
+            shop.flexiq.delay_on_commit(shop.tasks.item_of, 1)
+            shop.tasks.confirm.enqueue(1)
+            transaction.set_rollback(True)
+    with transaction.atomic(using="lasting"):
+        shop.flexiq.enqueue_on_commit("elsewhere", using="lasting")
+        transaction.set_rollback(True, using="lasting")
+    assert [job.id for job in queue.jobs.list().items] == [kept.id]
+
+
+@pytest.mark.parametrize(
+    ("argument", "error"), [(object(), UnsupportedValue), ("x" * 100_001, PayloadTooLarge)], ids="ab"
+)
+def test_a_bad_argument_is_refused_before_the_commit(shop, argument, error):
+    with pytest.raises(error), transaction.atomic():
+        shop.orders.create(item="tea")
+        shop.flexiq.delay_on_commit(shop.tasks.item_of, argument)
+    assert shop.orders.count() == 0
+
+
+def test_outside_a_transaction_a_job_is_enqueued_at_once_without_touching_the_database(shop, queue):
+    connections.close_all()
+    first, again = (shop.flexiq.enqueue_on_commit("report", unique_key="k") for _ in range(2))
+    assert (again, again.deduplicated, first.status) == (first, True, "pending")
+    assert connection.connection is None
+
+
+def test_an_inline_job_shares_the_transaction_of_its_test(shop):
+    with testing.inline(shop.flexiq.queue), transaction.atomic():
+        order = shop.orders.create(item="tea")
+        assert shop.tasks.item_of.delay(order.id).result() == "tea"
+        assert shop.orders.count() == 1
+
+
+def test_django_tasks_run_on_a_worker_and_give_their_results(shop, queue, start_worker):
+    tasks = shop.tasks
+    with transaction.atomic():
+        confirmed = tasks.confirm.enqueue(shop.orders.create(item="tea").id, greeting="Hi")
+        assert confirmed.enqueued_at is None
+    lucky, failed = asyncio.run(tasks.second_time_lucky.aenqueue()), tasks.reserve.enqueue()
+    assert tasks.confirm.get_result(confirmed.id).status == "READY"
+    start_worker(app=APP)
+    for result in (confirmed, lucky, failed):
+        queue.job(result.id).join(60)
+        result.refresh()
+
+    assert (confirmed.status, confirmed.return_value, confirmed.attempts) == ("SUCCESSFUL", ["Hi", "tea"], 1)
+    assert confirmed.enqueued_at <= confirmed.started_at <= confirmed.finished_at
+    assert (lucky.return_value, lucky.attempts) == ([2, lucky.id, 1], 2)
+    assert [error.exception_class for error in lucky.errors] == [Retry]
+    assert (failed.status, failed.attempts, failed.errors[0].exception_class) == ("FAILED", 1, tasks.OutOfStock)
+    assert "none left" in failed.errors[0].traceback
+
+
+def test_a_django_task_keeps_its_options(shop, queue):
+    at = (datetime.now(UTC) + timedelta(hours=1)).replace(microsecond=0)
+    result = shop.tasks.confirm.using(run_after=at, priority=-100).enqueue(1)
+    job = queue.jobs.get(result.id)
+    assert (job.task, job.queue, job.priority, job.max_retries) == ("django_shop.tasks.confirm", "mail", -100, 1)
+    assert abs(job.scheduled_at - at) <= timedelta(milliseconds=1)
+    queue.job(job.id).cancel()
+    result.refresh()
+    assert (result.status, result.errors[0].exception_class.__name__) == ("FAILED", "JobCancelled")
+
+
+def test_the_backend_can_be_told_not_to_wait_for_the_commit(shop, queue):
+    with transaction.atomic():
+        assert queue.job(shop.tasks.reserve.using(backend="hasty").enqueue().id).status == "pending"
+
+
+def test_only_django_tasks_have_results(shop, queue):
+    for result_id in ("unknown", "", queue.enqueue("os.system").id):
+        with pytest.raises(shop.framework.TaskResultDoesNotExist):
+            shop.tasks.confirm.get_result(result_id)
+
+
+def test_the_frameworks_signals_are_sent(shop):
+    seen, signals = [], shop.framework.signals
+    names = {getattr(signals, f"task_{name}"): name for name in ("enqueued", "started", "finished")}
+
+    def hear(signal, task_result, **_):
+        seen.append((names[signal], task_result.status))
+
+    for signal in names:
+        signal.connect(hear)
+    with testing.record(shop.flexiq.queue) as jobs:
+        result = shop.tasks.confirm.enqueue(-1)
+        jobs.run()
+        result.refresh()
+    assert seen == [("enqueued", "READY"), *[("started", "RUNNING"), ("finished", "FAILED")] * 2]
+    assert result.errors[0].exception_class_path == "django_shop.models.Order.DoesNotExist"
