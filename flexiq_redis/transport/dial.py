@@ -33,6 +33,17 @@ class Declined(RedisRefused):
         self.text = text
 
 
+class _TlsConnection(redis.SSLConnection):
+    """redis-py adds a given authority to the platform's roots; here it replaces them."""
+
+    def _build_ssl_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca_certs)
+        if self.certfile:
+            # With no passphrase at all, OpenSSL would stop to ask the terminal for an encrypted key's.
+            context.load_cert_chain(self.certfile, self.keyfile, password="")
+        return context
+
+
 class Dial:
     """A logged-in connection that must finish its business by `deadline`, on the monotonic clock."""
 
@@ -104,9 +115,7 @@ class Dial:
         options.update(host=host, port=port, socket_keepalive=True, socket_keepalive_options=_KEEPALIVE)
         if tls is None:
             return redis.Connection(**options)  # type: ignore[no-untyped-call]
-        # With no passphrase at all, OpenSSL would stop to ask the terminal for an encrypted key's.
-        options.update(ssl_ca_certs=tls.ca, ssl_certfile=tls.cert, ssl_keyfile=tls.key, ssl_password="")
-        return redis.SSLConnection(ssl_check_hostname=True, **options)
+        return _TlsConnection(ssl_ca_certs=tls.ca, ssl_certfile=tls.cert, ssl_keyfile=tls.key, **options)
 
     def _explain(self, error: RedisError | OSError) -> FlexiqError:
         if isinstance(error, AuthenticationError):
