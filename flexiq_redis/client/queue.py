@@ -9,6 +9,7 @@ from flexiq_redis.client.audit import Audit
 from flexiq_redis.client.consumer import Consumer
 from flexiq_redis.client.core import Core, twins
 from flexiq_redis.client.dlq import DeadLetters
+from flexiq_redis.client.doctor import diagnose, locate_namespaces
 from flexiq_redis.client.events import QueueTail, follow_jobs
 from flexiq_redis.client.hooks import F, Middleware
 from flexiq_redis.client.job import Job
@@ -22,6 +23,7 @@ from flexiq_redis.client.transaction import Transaction
 from flexiq_redis.client.workers import Workers
 from flexiq_redis.model.codec import MAX_BYTES, Codec
 from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.health import ClusterStatus, Diagnosis
 from flexiq_redis.model.job import Event, Notice
 from flexiq_redis.model.keyring import Keyring
 from flexiq_redis.model.limits import BatchSettings
@@ -262,6 +264,16 @@ class Queue:
         """Jobs by state, in one queue or the whole namespace."""
         return self.queues._stats(queue)
 
+    def _doctor(self) -> Plan[Diagnosis]:
+        """Checks Redis's settings, this user's rights, and that waiting jobs have workers."""
+        return diagnose(self._core)
+
+    def _cluster_status(self, namespaces: Iterable[str] = (), *, search: bool = True) -> Plan[ClusterStatus]:
+        """Redis's nodes, and where namespaces live: this one, those named, and those that a short search finds."""
+        return locate_namespaces(self._core, namespaces, search=search)
+
+    doctor, adoctor = twins(_doctor)
+    cluster_status, acluster_status = twins(_cluster_status)
     get_job, aget_job = twins(_get_job)
     stats, astats = twins(_stats)
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
+from flexiq_redis.model.health import Node
 from flexiq_redis.transport.dial import Declined, Dial
 from flexiq_redis.transport.nodes import (
-    Node,
     cluster_nodes,
     endpoint,
     pairs,
@@ -19,8 +19,6 @@ from flexiq_redis.transport.nodes import (
     standalone_nodes,
 )
 from flexiq_redis.transport.target import Address, Target
-
-__all__ = ["Locator", "Node"]
 
 T = TypeVar("T")
 Peer = tuple[str, int]

@@ -1,41 +1,11 @@
 """What a server, a sentinel or a cluster node says about the topology."""
 
-from dataclasses import dataclass
-from enum import StrEnum
-
 from redis.crc import key_slot
 
 from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
+from flexiq_redis.model.health import Health, Node, Role
 from flexiq_redis.transport.dial import Declined, Dial
 from flexiq_redis.transport.target import Address
-
-
-class Role(StrEnum):
-    PRIMARY = "primary"
-    REPLICA = "replica"
-    SENTINEL = "sentinel"
-
-
-class Health(StrEnum):
-    ONLINE = "online"
-    SYNCING = "syncing"
-    SUSPECT = "suspect"
-    DOWN = "down"
-
-
-@dataclass(frozen=True, slots=True)
-class Node:
-    """`slots` are inclusive ranges; only the primaries of a cluster have any."""
-
-    address: str
-    role: Role
-    health: Health
-    slots: tuple[tuple[int, int], ...] = ()
-
-    def serves(self, key: str) -> bool:
-        """Whether this node of a cluster owns the key's slot."""
-        slot = key_slot(key.encode())
-        return any(first <= slot <= last for first, last in self.slots)
 
 
 def pairs(reply: list[str]) -> dict[str, str]:

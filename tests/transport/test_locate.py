@@ -5,11 +5,11 @@ import ssl
 import pytest
 
 from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
+from flexiq_redis.model.health import Health, Role
 from flexiq_redis.transport.locate import Locator, check_server
-from flexiq_redis.transport.nodes import Health, Role
 from flexiq_redis.transport.target import Target
 from tests.support.servers import RedisServer
-from tests.support.topologies import Cluster, Sentinel, TlsServer, UnixServer
+from tests.support.topologies import Cluster, Sentinel, TlsServer, UnixServer, slot_of
 from tests.support.waiting import wait_for
 
 KEY = "flexiq:{default}:probe"
@@ -166,6 +166,14 @@ def test_tls_verifies_the_authority_and_the_host_name():
             locator(server.url, tls_ca=__file__).open(20)
 
 
+def test_a_given_authority_replaces_the_platforms(monkeypatch):
+    with TlsServer() as server, TlsServer() as other:
+        monkeypatch.setenv("SSL_CERT_FILE", server.tls_files["tls_ca"])
+        assert write_through(locator(server.url)) == server.port
+        with pytest.raises(RedisRefused, match="cannot trust"):
+            locator(server.url, **other.tls_files).open(20)
+
+
 def test_mutual_tls_needs_the_client_certificate():
     with TlsServer(mutual=True) as server:
         assert write_through(locator(server.url, **server.tls_files)) == server.port
@@ -226,7 +234,8 @@ def test_the_owner_of_a_slot_is_followed_through_migration_and_failover():
         assert write_through(finder) == seed.port
         nodes = finder.nodes(20)
         assert [node.role for node in nodes] == [Role.PRIMARY] * 3 + [Role.REPLICA] * 3
-        assert [(node.address, node.health) for node in nodes if node.serves(KEY)] == [(seed.address, Health.ONLINE)]
+        owners = [node for node in nodes if any(first <= slot_of("default") <= last for first, last in node.slots)]
+        assert [(node.address, node.health) for node in owners] == [(seed.address, Health.ONLINE)]
         for db in (0, 1):
             with pytest.raises(RedisRefused, match=r"use redis\+cluster://|has no database 1"):
                 locator(f"redis://:pw@{seed.address}/{db}").open(20)

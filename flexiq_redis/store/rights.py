@@ -1,0 +1,32 @@
+"""What a Redis user must be allowed, and whether the present one is."""
+
+from flexiq_redis.store.keyspace import Keyspace
+from flexiq_redis.store.plan import Plan, call
+
+COMMANDS = (
+    *("eval", "evalsha", "info", "ping", "time", "wait", "spublish", "ssubscribe"),
+    *("del", "exists", "expire", "get", "persist", "rename", "set", "strlen", "unlink"),
+    *("hdel", "hexists", "hget", "hgetall", "hincrby", "hkeys", "hlen", "hmget", "hscan", "hset", "hsetnx"),
+    *("hstrlen", "hvals", "llen", "lpop", "lrange", "ltrim", "rpush"),
+    *("sadd", "scard", "sismember", "smembers", "smismember", "spop", "srem", "sscan"),
+    *("xadd", "xrange", "xrevrange", "xtrim"),
+    *("bzpopmin", "zadd", "zcard", "zcount", "zmscore", "zrange", "zrank", "zrem", "zscan", "zscore"),
+)
+"""Every deployment needs these. A few need more: SELECT, CLUSTER SLOTS and NODES, or WAITAOF."""
+
+
+def _patterns(namespace: str) -> list[str]:
+    prefix = Keyspace(namespace, 0).prefix
+    return [f"~{prefix}*", f"&{prefix}*"]
+
+
+def rule(namespace: str) -> str:
+    """The ACL rule that confines a user to one namespace."""
+    return " ".join([*_patterns(namespace), *(f"+{command}" for command in COMMANDS)])
+
+
+def missing(namespace: str) -> Plan[list[str]]:
+    """The parts of the rule that the present user may lack."""
+    reply, _ = yield from call("read_rights", commands=COMMANDS)
+    denied = [f"+{command}" for command in reply["denied"]]
+    return [_patterns(namespace)[1], *denied] if {"+spublish", "+ssubscribe"} & set(denied) else denied

@@ -1,0 +1,83 @@
+"""Questions about the servers themselves, outside any script. All of them block."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from statistics import median
+from time import monotonic, perf_counter
+
+from redis.crc import key_slot
+
+from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
+from flexiq_redis.model.health import ClusterStatus, Health, Node, Placement, Role
+from flexiq_redis.store.keyspace import Keyspace
+from flexiq_redis.transport.connection import Connection, pack
+from flexiq_redis.transport.dial import Dial
+from flexiq_redis.transport.runner import Transport
+from flexiq_redis.transport.target import Address, Target
+
+_PINGS = 5
+_SEARCH_SECONDS = 2.0
+_KEYS_PER_STEP = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    info: dict[str, str]
+    """Empty if the user may not run INFO."""
+    round_trip: float
+    """The median, in seconds."""
+
+
+def vitals(transport: Transport) -> Vitals:
+    """Of the namespace's primary."""
+    times = []
+    with closing(Connection()) as connection:
+        connection.attach(transport.locator.open(transport.timeout))
+        try:
+            (info,) = connection.ask(pack([("INFO",)]), 1, transport.timeout)
+            for _ in range(_PINGS):
+                sent = perf_counter()
+                connection.ask(pack([("PING",)]), 1, transport.timeout)
+                times.append(perf_counter() - sent)
+        except OSError as error:
+            raise RedisUnavailable(f"Redis at {transport.target.where} did not answer ({error})") from error
+    lines = info.decode(errors="replace").splitlines() if isinstance(info, bytes) else []
+    return Vitals(dict(line.split(":", 1) for line in lines if ":" in line), median(times))
+
+
+def status(transport: Transport, namespaces: set[str], *, search: bool) -> ClusterStatus:
+    target = transport.target
+    nodes = transport.locator.nodes(transport.timeout)
+    primaries = [node for node in nodes if node.role is Role.PRIMARY and (node.slots or target.kind != "cluster")]
+    found = set(namespaces)
+    complete = search and all([_search(target, node, found) for node in primaries])  # noqa: C419  # search them all
+    placements = [_place(name, primaries, sharded=target.kind == "cluster") for name in sorted(found)]
+    return ClusterStatus(target.kind, tuple(nodes), tuple(placements), complete)
+
+
+def _place(namespace: str, primaries: list[Node], *, sharded: bool) -> Placement:
+    if not sharded:
+        return Placement(namespace, None, primaries[0].address)
+    slot = key_slot(Keyspace(namespace, 0).meta.encode())
+    owners = (node.address for node in primaries if any(first <= slot <= last for first, last in node.slots))
+    return Placement(namespace, slot, next(owners, None))
+
+
+def _search(target: Target, node: Node, found: set[str]) -> bool:
+    """Adds the node's namespaces, in small steps and for a bounded time. Returns whether it saw every key."""
+    if node.health is Health.DOWN:
+        return False
+    host, _, port = node.address.rpartition(":")
+    address = Address(host.strip("[]"), int(port)) if target.seeds[0].port else target.seeds[0]
+    pattern = Keyspace("*", 0).meta
+    before, _, after = pattern.partition("*")
+    with suppress(RedisRefused, RedisUnavailable), Dial(target, address, monotonic() + _SEARCH_SECONDS) as dial:
+        cursor, deadline = "0", monotonic() + _SEARCH_SECONDS
+        while monotonic() < deadline:
+            cursor, keys = dial.ask("SCAN", cursor, "MATCH", pattern, "COUNT", _KEYS_PER_STEP)
+            # The pattern also matches other keys whose names, which users choose, end that way.
+            names = (key.removeprefix(before).removesuffix(after) for key in keys)
+            found.update(name for name in names if "}" not in name)
+            if cursor == "0":
+                return True
+    return False
