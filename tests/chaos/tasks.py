@@ -1,0 +1,73 @@
+"""The app that the chaos run's workers serve. Each attempt writes its start and its end to the ledger."""
+
+import asyncio
+import os
+import time
+from contextlib import contextmanager
+from functools import cache
+
+from flexiq_redis import Backoff, Queue, Reject, current_job
+
+app = Queue()
+
+
+@cache
+def _ledger():
+    return os.open(os.environ["TEST_LEDGER"], os.O_WRONLY | os.O_APPEND)
+
+
+def _write(mark, number, attempt):
+    os.write(_ledger(), f"{mark} {number} {attempt} {time.time():.4f}\n".encode())
+
+
+@contextmanager
+def recorded(number):
+    attempt = current_job.retry_count
+    _write("start", number, attempt)
+    yield
+    _write("end", number, attempt)
+
+
+@app.task(name="quick")
+def quick(number):
+    with recorded(number):
+        pass
+
+
+@app.task(name="slow")
+def slow(number):
+    with recorded(number):
+        time.sleep(0.05)
+    return number
+
+
+@app.task(name="awaiting", queue="other")
+async def awaiting(number):
+    with recorded(number):
+        await asyncio.sleep(0.001)
+
+
+@app.task(name="flaky", retry=Backoff("fixed", 0.2))
+def flaky(number):
+    with recorded(number):
+        if current_job.retry_count == 0:
+            raise ValueError("the first attempt always fails")
+
+
+@app.task(name="doomed")
+def doomed(number):
+    with recorded(number):
+        pass
+    raise Reject("meant to be a dead letter")
+
+
+@app.task(name="keyed", max_per_key=1)
+def keyed(number):
+    with recorded(number):
+        pass
+
+
+@app.task(name="limited", queue="other", rate_limit="2000/s", burst=50, max_concurrent=4)
+def limited(number):
+    with recorded(number):
+        pass

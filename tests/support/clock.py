@@ -1,0 +1,28 @@
+"""Puts the scripts' one reading of the time under a test's control, with no help from the product."""
+
+from dataclasses import replace
+from functools import cache
+from hashlib import sha1
+
+from flexiq_redis.store import scripts
+
+REAL = b'redis.call("TIME")'
+FAKE = b'{ redis.call("GET", string.match(KEYS[1], "{.*}") .. "clock"), 0 }'
+
+
+def take_over(monkeypatch):
+    """From now on, scripts that this process sends read the time that `set_time` gave their namespace."""
+    load = scripts.load
+
+    @cache
+    def rewritten(name):
+        script = load(name)
+        assert script.source.count(REAL) == 1
+        source = script.source.replace(REAL, FAKE)
+        return replace(script, source=source, sha=sha1(source).hexdigest().encode())
+
+    monkeypatch.setattr(scripts, "load", rewritten)
+
+
+def set_time(client, namespace, seconds):
+    client.set(f"{{{namespace}}}clock", seconds)
