@@ -18,8 +18,13 @@ return require("receipt").once(function()
   end
   local haul = claim.take(request)
   local batch = require("batch")
+  local records, jobs = require("records"), {}
+  local loaded = records.load(haul.seqs)
   context.audited = {}
-  for i, job in ipairs(haul.jobs) do
+  for i, seq in ipairs(haul.seqs) do
+    local job = loaded[seq]
+    jobs[i] = job
+    records.save(job)
     batch.add("SREM", "held:" .. job.lease, job.seq)
     job.lease = request.lease .. "." .. i
     batch.add("SADD", "held:" .. job.lease, job.seq)
@@ -28,7 +33,7 @@ return require("receipt").once(function()
     context.audited[i] = job.id
   end
   if #haul.jobs == 0 then request.audit = nil end
-  local views, bodies = require("view").many(haul.jobs, { payload = true })
+  local views, bodies = require("view").many(jobs, { payload = true })
   local advance = require("steps").due()
   return { jobs = views, groups = haul.groups, more = haul.more, wait = claim.wait(haul), advance = advance }, bodies
 end)

@@ -1,12 +1,14 @@
 -- flags: allow-oom
 -- A worker process's one call: takes what it has finished, and gives back new claims.
 --
--- In:  done (sequence number and claim of each job that completed with no result), reports (see
---      outcome.apply, each with seq and claim), epoch, and an order (see claim). An exchange from an
---      earlier epoch was left on a socket that the worker gave up, and claims nothing.
+-- In:  done and claims (sequence numbers and claims of the jobs that completed) with results (for each,
+--      its result's place in ARGV, or 0); reports (the other endings: see outcome.apply, each with seq
+--      and claim); epoch; leaving; and an order (see claim). An exchange from an earlier epoch was left
+--      on a socket that the worker gave up, and claims nothing.
 -- Out: the fields lost (the lease is gone) or stale; refused (claims that were no longer held); and
---      first (claim number), kinds, groups, turn, more, throttled, wait. Then, for the claimed jobs,
---      lists of sequence numbers, ids, indexes into kinds, payloads, and the labels that kinds point to.
+--      first (claim number), groups, turn, more, throttled, wait. Then, if jobs were claimed: kinds
+--      (JSON), each job's index into those (none if there is one kind), sequence numbers and ids (as
+--      lines), payloads, and the labels that kinds point to.
 -- Events: completed, retrying, dead, cancelled, released, ready, started.
 local commit = require("commit")
 local context = require("context")
@@ -15,57 +17,56 @@ local request, meta = context.request, context.meta
 local lease = request.lease
 local reply = {}
 
-local function finish(done, reports)
-  local outcome, seqs, refused = require("outcome"), {}, {}
-  for i = 1, #done, 2 do seqs[#seqs + 1] = done[i] end
-  for _, report in ipairs(reports) do seqs[#seqs + 1] = report.seq end
+local function refuse(claim)
+  reply.refused = reply.refused or {}
+  table.insert(reply.refused, claim)
+end
+
+local function finish(reports)
+  local outcome, seqs = require("outcome"), {}
+  for i, report in ipairs(reports) do seqs[i] = report.seq end
   local loaded = require("records").load(seqs)
-  for i = 1, #done, 2 do
-    local job = loaded[done[i]]
-    if outcome.holds(job, lease, done[i + 1]) then outcome.complete(job) else refused[#refused + 1] = done[i + 1] end
-  end
   for _, report in ipairs(reports) do
     local job = loaded[report.seq]
-    if outcome.holds(job, lease, report.claim) then
-      outcome.apply(job, report)
-    else
-      refused[#refused + 1] = report.claim
-    end
+    if outcome.holds(job, lease, report.claim) then outcome.apply(job, report) else refuse(report.claim) end
   end
-  reply.refused = refused[1] and refused
 end
 
 -- Jobs that look alike to the worker share one description, their kind.
-local function describe(jobs)
-  local policy, records = require("policy"), require("records")
-  local kinds, shared, seqs, ids, indexes, labels = {}, {}, {}, {}, {}, {}
+local function describe(haul)
+  local policy, jobs = require("policy"), haul.jobs
+  local kinds, indexes, labels, shared = {}, {}, {}, {}
   for i = 1, #jobs do
     local job = jobs[i]
-    local x = job.x
-    local index = not x and shared[job.task]
-    if not index or kinds[index + 1].queue ~= job.queue then
-      index = #kinds
-      local kind = { queue = job.queue, task = job.task, timeout = policy.option(job, "timeout") }
-      if x then
-        kind.retries, kind.isolate, kind.blob, kind.inputs = job.retries, x.isolate, x.payload_blob, x.inputs
-        if x.label then
-          kind.label = #labels
-          labels[#labels + 1] = records.fetch("labels:", { job.seq })[job.seq]
-        end
-      else
-        shared[job.task] = index
-      end
-      kinds[index + 1] = kind
+    local index = job.index
+    if not index then
+      local x = job.x or {}
+      local kind = {
+        queue = job.queue, task = job.task, timeout = policy.option(job, "timeout"), retries = job.retries,
+        isolate = x.isolate, blob = x.payload_blob, inputs = x.inputs, label = x.label and #labels,
+      }
+      if x.label then labels[#labels + 1] = require("records").fetch("labels:", { job.seq })[job.seq] end
+      local text = cjson.encode(kind)
+      index = shared[text] or #kinds
+      kinds[index + 1], shared[text], job.index = text, index, index
     end
-    seqs[i], ids[i], indexes[i] = job.seq, job.id, index
+    indexes[i] = index
   end
-  local found, payloads = records.fetch("payloads:", seqs), {}
-  for i = 1, #seqs do payloads[i] = found[seqs[i]] or "" end
-  reply.first, reply.kinds = jobs[1].claim, kinds
-  return { cjson.encode(reply), seqs, ids, indexes, payloads, labels }
+  reply.first = meta.claims - #jobs + 1
+  return {
+    cjson.encode(reply), kinds, kinds[2] and indexes or {}, table.concat(haul.seqs, "\n"), table.concat(haul.ids, "\n"),
+    require("express").payloads(haul.seqs), labels,
+  }
 end
 
-if request.done or request.reports then finish(request.done or {}, request.reports or {}) end
+local reports = request.reports or {}
+if request.done then
+  local seqs, claims, bodies = request.done, request.claims, request.results
+  for _, i in ipairs(require("express").complete(lease, seqs, claims, bodies)) do
+    reports[#reports + 1] = { kind = "complete", seq = seqs[i], claim = claims[i], body = bodies and bodies[i] }
+  end
+end
+if reports[1] then finish(reports) end
 if context.now >= meta.chores or context.now >= meta.swept + 1000 then require("housekeeping")() end
 
 local epoch = redis.call("HGET", context.prefix .. "lease:" .. lease, "epoch")
@@ -84,4 +85,4 @@ for _, queue in ipairs(request.queues) do require("wake").spare(queue[1], reques
 commit.all()
 reply.turn, reply.more, reply.throttled, reply.wait = haul.turn, haul.more, haul.throttled, claim.wait(haul)
 reply.groups = haul.groups[1] and haul.groups
-return haul.jobs[1] and describe(haul.jobs) or { cjson.encode(reply) }
+return haul.jobs[1] and describe(haul) or { cjson.encode(reply) }

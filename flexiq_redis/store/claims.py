@@ -21,11 +21,12 @@ Report = tuple[Fields, bytes]
 """How an attempt ended, as `outcome.lua` takes it, and its opaque body."""
 
 ANY_TASK = "*"
+COMPLETE: Fields = {"kind": "complete"}
 _RECEIPT = "rcpt_"
 
 
 def completed(result: bytes) -> Report:
-    return {"kind": "complete"}, result
+    return COMPLETE, result
 
 
 def completed_large(result: bytes) -> Plan[Report]:

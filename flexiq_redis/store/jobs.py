@@ -71,9 +71,7 @@ def inputs(seq: str, codec: Codec) -> Plan[list[JobInfo]]:
 
 
 def input_value(shape: str, parents: Sequence[JobInfo], read: Callable[[bytes], Any]) -> Any:
-    """A job's first argument: its parent's result ("one"), its parents' results ("list"), or its parent ("job")."""
-    if shape == "job":
-        return parents[0]
+    """A job's first argument: its parent's result ("one"), or its parents' results ("list")."""
     values = [read(parent.result) if parent.result else None for parent in parents]
     return values if shape == "list" else values[0]
 

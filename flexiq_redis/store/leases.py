@@ -6,9 +6,13 @@ from hashlib import sha256
 
 import orjson
 
-from flexiq_redis.store.claims import ANY_TASK, Report
+from flexiq_redis.store import scripts
+from flexiq_redis.store.claims import ANY_TASK, COMPLETE, Report, attach
 from flexiq_redis.store.keyspace import signal_token, wake_token
-from flexiq_redis.store.plan import Fields, Plan, Pop, Request, call, given, request
+from flexiq_redis.store.plan import FIRST_BODY, Fields, Plan, Pop, Request, call, given, request
+
+MAX_REPORTS = 512
+_MAX_REPORT_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +52,38 @@ def fence(lease: str, epoch: int, started: int) -> Plan[None]:
     yield from call("reconcile", lease=lease, epoch=epoch, started=started)
 
 
-def exchange(fields: Fields, bodies: Sequence[bytes] = (), pop: Pop | None = None) -> Request:
-    call = request("exchange", fields, bodies)
-    call.pop = pop
-    return call
+def exchange(fields: Fields, pop: Pop | None = None) -> Request:
+    return Request(scripts.load("exchange"), orjson.dumps(fields), pop=pop)
+
+
+def reporting_exchange(fields: Fields, endings: Sequence[tuple[str, int, Report | None]]) -> tuple[Request, int]:
+    """Takes as many of the endings as suit one script, and says how many. Each has a job's sequence number,
+    its claim and its report, which is None for a job that completed with no result.
+    """
+    done: list[str] = []
+    numbers: list[int] = []
+    results: list[int] = []
+    reports: list[Fields] = []
+    bodies: list[bytes] = []
+    size = 0
+    for seq, claim, report in endings:
+        if report is None or report[0] is COMPLETE:
+            done.append(seq)
+            numbers.append(claim)
+            if report is None:
+                results.append(0)
+                continue
+            results.append(FIRST_BODY + len(bodies))
+            bodies.append(report[1])
+        else:
+            reports.append(attach(report, bodies, seq=seq, claim=claim))
+        if (size := size + len(report[1])) > _MAX_REPORT_BYTES:
+            break
+    if done:
+        fields |= {"done": done, "claims": numbers, "results": results} if bodies else {"done": done, "claims": numbers}
+    if reports:
+        fields["reports"] = reports
+    return request("exchange", fields, bodies), len(done) + len(reports)
 
 
 def close_lease(lease: str, running: Sequence[tuple[int, int, Report]]) -> Plan[None]:

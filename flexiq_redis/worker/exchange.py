@@ -13,9 +13,9 @@ from typing import Any
 import orjson
 
 from flexiq_redis.model.errors import FlexiqError, FormatTooNew, LeaseLost
-from flexiq_redis.store import claims, leases
+from flexiq_redis.store import leases
 from flexiq_redis.store.leases import Lease
-from flexiq_redis.store.plan import Fields, Request
+from flexiq_redis.store.plan import Fields
 from flexiq_redis.transport.line import Line
 from flexiq_redis.transport.runner import Transport
 from flexiq_redis.worker.board import GENERATION, OPENED, Board, epoch
@@ -29,8 +29,6 @@ _REVIEW_SECONDS = 0.005
 _CHECK_SECONDS = 0.25
 # Short jobs will be reported sooner than this, by an exchange that can claim too.
 _PARK_AFTER_SECONDS = 0.002
-_MAX_REPORTS = 512
-_MAX_REPORT_BYTES = 1 << 20
 
 
 class _Resync(Exception):
@@ -179,26 +177,9 @@ class Exchanger:
         if line is self._parked:
             line.send(leases.exchange(fields, pop=self._lease.parking(_SAFETY_NET_SECONDS)))
         else:
-            line.send(self._with_reports(fields))
-
-    def _with_reports(self, fields: Fields) -> Request:
-        done: list[Any] = []
-        reports: list[Fields] = []
-        bodies: list[bytes] = []
-        size = 0
-        for job in self._ledger.unreported[:_MAX_REPORTS]:
-            if job.report is None:
-                done += job.seq, job.claim
-                continue
-            reports.append(claims.attach(job.report, bodies, seq=job.seq, claim=job.claim))
-            if (size := size + len(job.report[1])) > _MAX_REPORT_BYTES:
-                break
-        self._reported = len(done) // 2 + len(reports)
-        if done:
-            fields["done"] = done
-        if reports:
-            fields["reports"] = reports
-        return leases.exchange(fields, bodies)
+            endings = [(job.seq, job.claim, job.report) for job in self._ledger.unreported[: leases.MAX_REPORTS]]
+            request, self._reported = leases.reporting_exchange(fields, endings)
+            line.send(request)
 
     def _hear(self, line: Line, reply: list[Any]) -> None:
         ledger, header = self._ledger, orjson.loads(reply[0])

@@ -7,8 +7,11 @@ few milliseconds of work at most, and are given back if they do not start prompt
 import logging
 from collections import defaultdict
 from contextlib import suppress
+from itertools import repeat
 from time import monotonic
 from typing import Any
+
+import orjson
 
 from flexiq_redis.client.queue import AnyTask
 from flexiq_redis.store import claims
@@ -56,23 +59,15 @@ class Ledger:
 
     def accept(self, header: Fields, reply: list[Any], generation: float) -> None:
         """Takes in the jobs of an exchange's reply, and starts them."""
-        _, seqs, ids, indexes, payloads, labels = reply
+        _, described, indexes, seqs, ids, payloads, labels = reply
         now, tasks, kinds = monotonic(), self._tasks, []
-        for fields in header["kinds"]:
+        for fields in map(orjson.loads, described):
             label, name = labels[fields["label"]] if "label" in fields else b"", fields["task"]
             task = None if tasks is None else tasks[name]
             kinds.append(Kind(self._host, fields, label, task, self._paces[name if task else ""], generation, now))
-        numbers = range(header["first"], header["first"] + len(seqs))
-        units = list(
-            map(
-                HeldJob,
-                map(kinds.__getitem__, indexes),
-                numbers,
-                map(bytes.decode, seqs),
-                map(bytes.decode, ids),
-                payloads,
-            )
-        )
+        numbers = range(header["first"], header["first"] + len(payloads))
+        own_kinds = map(kinds.__getitem__, indexes) if indexes else repeat(kinds[0])
+        units = list(map(HeldJob, own_kinds, numbers, seqs.decode().split("\n"), ids.decode().split("\n"), payloads))
         self.held.update(zip(numbers, units, strict=True))
         self.highest_claim = max(self.highest_claim, numbers[-1])
         self._cells[HELD] = len(self.held)

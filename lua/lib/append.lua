@@ -8,14 +8,18 @@ return function(run)
   local prefix, meta, now, call, sub, format = context.prefix, context.meta, context.now, redis.call, string.sub,
     string.format
   local task, queue, priority = run.task, run.queue, run.priority
-  if not (queue and priority) then
-    local stored = call("HGET", KEYS[1], "task:" .. task)
-    local defaults = stored and cjson.decode(stored).defaults or {}
+  local found = call("HMGET", KEYS[1], "task:" .. task, "wake:" .. (queue or "default"))
+  local document, profiles = found[1], found[2]
+  -- A search is much cheaper than decoding, and most documents have nothing to add.
+  if document and (not (queue and priority) or string.find(document, '"batch"', 1, true)
+    or string.find(document, '"expires"', 1, true)) then
+    local defaults = cjson.decode(document).defaults or {}
     if defaults.batch or defaults.expires then return nil end
-    queue, priority = queue or defaults.queue or "default", priority or defaults.priority or 0
+    if not queue and defaults.queue then profiles = call("HGET", KEYS[1], "wake:" .. defaults.queue) end
+    queue, priority = queue or defaults.queue, priority or defaults.priority
   end
-  local profiles = call("HGET", KEYS[1], "wake:" .. queue)
   if not profiles then return nil end
+  queue, priority = queue or "default", priority or 0
   local earlier = require("receipt").take()
   if earlier then return earlier end
 

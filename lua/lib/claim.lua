@@ -29,58 +29,49 @@ local function promote(queues)
   return soonest
 end
 
--- Starts the chosen jobs that have not expired, and returns how many. A group passes no `sources`: it
--- is taken whole, and its caller counts it as one start.
-local function start(haul, seqs, sources)
-  if #seqs == 0 then return 0 end
-  local loaded, jobs, taken = require("records").load(seqs), require("jobs"), haul.jobs
-  local before, n = #taken, #taken
-  for i = 1, #seqs do
-    local job = loaded[seqs[i]]
-    local x = job.x
-    if sources and haul.bytes >= MAX_BYTES then
-      haul.cut = true
-      break
-    elseif x and x.expires_at and x.expires_at <= now then
-      jobs.abandon(job, "cancelled", "expired before it could start")
-      haul.cut = true
-    else
-      meta.claims = meta.claims + 1
-      job.lease, job.claim, job.started = haul.lease, meta.claims, now
-      if x then x.progress = nil end
-      jobs.move(job, "running", "started")
-      n = n + 1
-      taken[n] = job
-      if not (x and x.payload_blob) then haul.bytes = haul.bytes + job.size end
-      if sources then
-        local of_task, of_queue = sources[i].gate, limits.queue(job.queue)
-        of_task.started, of_queue.started = of_task.started + 1, of_queue.started + 1
-      end
-    end
+-- Starts one job, unless it has expired. A member of a group has no source: the group counts as one start.
+local function start(haul, seq, source, packed)
+  local job, jobs = require("records").get(seq, packed), require("jobs")
+  local x, n = job.x, #haul.jobs + 1
+  if x and x.expires_at and x.expires_at <= now then
+    haul.cut = true
+    return jobs.abandon(job, "cancelled", "expired before it could start")
   end
-  return n - before
+  meta.claims = meta.claims + 1
+  job.lease, job.claim, job.started = haul.lease, meta.claims, now
+  if x then x.progress = nil end
+  jobs.move(job, "running", "started")
+  haul.jobs[n], haul.ids[n], haul.seqs[n] = job, job.id, seq
+  if not (x and x.payload_blob) then haul.bytes = haul.bytes + job.size end
+  if source then limits.started(source, 1) end
+end
+
+local function start_plain(haul, seqs, sources)
+  if seqs[1] then require("express").start(haul, seqs, sources, start, MAX_BYTES) end
 end
 
 -- Keys and groups are taken one at a time, as each take changes whose turn is next. Returns how many
 -- jobs started.
 local function take_indexed(haul, shelf, source, room)
-  local count, index
+  local before, rank = #haul.jobs
   if source.kind == "k" then
     local seq = require("keys").take(shelf.queue, source.task)
-    count, index = start(haul, { seq }, { source }), "turns:"
-    if not seq then haul.parked = haul.parked + 1 end
+    if seq then start(haul, seq, source) else haul.parked = haul.parked + 1 end
+    rank = require("keys").next_rank(shelf.queue, source.task)
   else
-    local first = #haul.jobs + 1
-    count, index = start(haul, require("groups").take(shelf.queue, source.task, room)), "ripe:"
-    if count > 0 then
-      haul.groups[#haul.groups + 1] = { first - 1, count }
-      source.gate.started, shelf.gate.started = source.gate.started + 1, shelf.gate.started + 1
+    local seqs = require("groups").take(shelf.queue, source.task, room)
+    require("records").load(seqs)
+    for _, seq in ipairs(seqs) do start(haul, seq) end
+    if #haul.jobs > before then
+      haul.groups[#haul.groups + 1] = { before, #haul.jobs - before }
+      limits.started(source, 1)
     end
+    require("commit").indexes()
+    rank = select(2, batch.first("ripe:" .. shelf.queue .. "\t" .. source.task))
   end
-  require("commit").indexes()
-  local _, rank = batch.first(index .. shelf.queue .. "\t" .. source.task)
-  stock.rerank(source, rank)
-  return count
+  stock.rerank(shelf, source, rank)
+  haul.cut = haul.cut or haul.parked >= MAX_PARKED or haul.bytes >= MAX_BYTES or #haul.jobs >= context.STEP
+  return #haul.jobs - before
 end
 
 local function by_weight(shelves, turn)
@@ -93,47 +84,62 @@ local function by_weight(shelves, turn)
   end
 end
 
+-- When all that can be claimed is in one lane, there is nothing to choose between.
+local function fill_from_one(haul, shelf, order)
+  local source = stock.best(shelf)
+  if not source or source.kind ~= "p" or shelf.plain[2] or shelf.keyed[1] then return false end
+  local ahead = order.short and order.short[source.task] and order.ahead or 0
+  local count = math.min(order.slots + ahead, limits.namespace(), source.gate.room, shelf.gate.room)
+  local seqs = stock.run(shelf, source, count)
+  source.gate.room, shelf.gate.room = source.gate.room - #seqs, shelf.gate.room - #seqs
+  start_plain(haul, seqs, source)
+  return true
+end
+
 local function fill(haul, shelves, order)
-  local slots, ahead, short, turn = order.slots, order.ahead or 0, order.short or {}, order.turn or 0
-  local room = limits.namespace()
+  local slots, ahead, short, turn = order.slots, order.ahead or 0, order.short or {}, haul.turn
+  local room, best, next_seq = limits.namespace(), stock.best, stock.next
+  if slots <= 0 or room <= 0 or shelves[1] and not shelves[2] and fill_from_one(haul, shelves[1], order) then return end
   local seqs, sources, n = {}, {}, 0
   while slots > 0 and room > 0 and shelves[1] and not haul.cut do
     local index = shelves[2] and by_weight(shelves, turn) or 1
     local shelf = shelves[index]
-    local source, contested = stock.best(shelf)
+    local source, contested = best(shelf)
+    local count = 1
+    if contested then stock.pass_turn(shelf) end
     if not source then
       table.remove(shelves, index)
+      count = 0
+    elseif source.kind == "p" then
+      n = n + 1
+      seqs[n], sources[n] = next_seq(shelf, source, slots + ahead), source
     else
-      local count = 1
-      if contested then stock.pass_turn(shelf) end
-      if source.kind == "p" then
-        n = n + 1
-        seqs[n], sources[n] = stock.next(shelf, source, math.ceil((slots + ahead) / #shelf.sources)), source
+      start_plain(haul, seqs, sources)
+      seqs, sources, n = {}, {}, 0
+      count = haul.cut and 0 or take_indexed(haul, shelf, source, order.members and math.min(room, slots) or room)
+    end
+    if count > 0 then
+      local of_task, of_queue = source.gate, shelf.gate
+      of_task.room, of_queue.room, turn, room = of_task.room - 1, of_queue.room - 1, turn + 1, room - count
+      if ahead > 0 and short[source.task] then
+        ahead = ahead - 1
       else
-        start(haul, seqs, sources)
-        seqs, sources, n = {}, {}, 0
-        count = haul.cut and 0 or take_indexed(haul, shelf, source, order.members and math.min(room, slots) or room)
-        haul.cut = haul.cut or haul.parked >= MAX_PARKED or haul.bytes >= MAX_BYTES or #haul.jobs >= context.STEP
-      end
-      if count > 0 then
-        source.gate.room, shelf.gate.room = source.gate.room - 1, shelf.gate.room - 1
-        turn, room = turn + 1, room - count
-        if ahead > 0 and short[source.task] then
-          ahead = ahead - 1
-        else
-          slots = slots - (order.members and count or 1)
-        end
+        slots = slots - (order.members and count or 1)
       end
     end
   end
-  start(haul, seqs, sources)
+  start_plain(haul, seqs, sources)
   haul.turn = turn
 end
 
--- Returns the haul: jobs, groups ({offset, count} within jobs), turn, more (claim again at once),
--- throttled (a limit holds jobs back), and soonest (when something next falls due).
+-- Returns the haul: seqs, ids and jobs (where a plain job's source stands for it), groups ({offset,
+-- count} within those), turn, more (claim again at once), throttled (a limit holds jobs back), and
+-- soonest (when something next falls due).
 function claim.take(order)
-  local haul = { lease = order.lease, jobs = {}, groups = {}, bytes = 0, parked = 0 }
+  local haul = {
+    lease = order.lease, turn = order.turn or 0, jobs = {}, ids = {}, seqs = {}, groups = {}, bytes = 0, parked = 0,
+    cut = false, more = false, throttled = false, soonest = 0,
+  }
   local soonest, shelves, stocked = promote(order.queues), {}, {}
   for i, queue in ipairs(order.queues) do
     shelves[i] = stock.open(queue[1], queue[2], order.profile)

@@ -20,6 +20,8 @@ local context = {
   quota = stored[3] and cjson.decode(stored[3]),
   -- Modules that buffer writes leave a function here, and `commit` calls it.
   writers = {},
+  -- The jobs that this script holds in memory, once it has loaded any (see records).
+  loaded = false,
   -- How many jobs one step of a script may touch.
   STEP = 500,
   NEVER = 2 ^ 53,

@@ -9,8 +9,9 @@ local deltas = {}
 
 local counts = { PENDING = PENDING }
 
--- Either state may be nil, for a job that is being created or removed.
-function counts.move(job, from, to)
+-- Either state may be nil, for a job that is being created or removed. `count` is for several like it.
+function counts.move(job, from, to, count)
+  count = count or 1
   local tasks = deltas[job.queue]
   if not tasks then
     tasks = {}
@@ -22,14 +23,14 @@ function counts.move(job, from, to)
     tasks[job.task] = states
   end
   if from then
-    states[from] = (states[from] or 0) - 1
-    if from == "running" then meta.running = meta.running - 1
-    elseif PENDING[from] then meta.pending = meta.pending - 1 end
+    states[from] = (states[from] or 0) - count
+    if from == "running" then meta.running = meta.running - count
+    elseif PENDING[from] then meta.pending = meta.pending - count end
   end
   if to then
-    states[to] = (states[to] or 0) + 1
-    if to == "running" then meta.running = meta.running + 1
-    elseif PENDING[to] then meta.pending = meta.pending + 1 end
+    states[to] = (states[to] or 0) + count
+    if to == "running" then meta.running = meta.running + count
+    elseif PENDING[to] then meta.pending = meta.pending + count end
   end
 end
 

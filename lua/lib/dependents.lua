@@ -1,5 +1,5 @@
 -- Edges between jobs. A parent's `children` set holds the jobs that wait for it, and a child counts the
--- parents it still waits for in `x.waiting`. With `x.any_end` it waits for any end, not only success.
+-- parents it still waits for in `x.waiting`.
 -- A child with `x.inputs` reads its parents' results, so it pins them until it is done with them.
 local context = require("context")
 local jobs = require("jobs")
@@ -39,7 +39,7 @@ function dependents.link(child, parents)
       records.extras(parent).children = true
       x.waiting = (x.waiting or 0) + redis.call("SADD", prefix .. "children:" .. parent.seq, child.seq)
       if x.waiting == 0 then x.waiting = nil end
-    elseif parent.state ~= "complete" and not x.any_end then
+    elseif parent.state ~= "complete" then
       failed = parent
     end
   end
@@ -76,14 +76,12 @@ function dependents.resolve(item, room)
     if child and child.x and child.x.waiting and child.state ~= "cancelled" then
       local x = records.extras(child)
       x.waiting = x.waiting > 1 and x.waiting - 1 or nil
-      -- Any other state is a child that was buried while it waited.
-      if child.state == "blocked" then
-        if item.how ~= "complete" and not x.any_end then
-          cancel(child, item.id, item.how, item.cause)
-        elseif not x.waiting then
-          child.due = math.max(child.due, context.now)
-          jobs.admit(child, "ready")
-        end
+      -- A child that was buried while it waited is cancelled too, or a replay would run it regardless.
+      if item.how ~= "complete" then
+        cancel(child, item.id, item.how, item.cause)
+      elseif child.state == "blocked" and not x.waiting then
+        child.due = math.max(child.due, context.now)
+        jobs.admit(child, "ready")
       end
     end
   end

@@ -17,12 +17,20 @@ local function tell_watchers(job, heading, ended)
   end
 end
 
+local function begin(queue)
+  messages[queue] = { queue .. "\t" .. now, n = 1 }
+  return messages[queue]
+end
+
+-- For jobs that have had no retry and that nobody watches.
+function events.add_plain(queue, task, type, state, ids)
+  local lines = messages[queue] or begin(queue)
+  lines.n, lines.type = lines.n + 1, nil
+  lines[lines.n] = "\t" .. task .. "\t" .. type .. "\t" .. state .. "\t0\t\n" .. table.concat(ids, "\n")
+end
+
 function events.add(job, type, detail)
-  local lines = messages[job.queue]
-  if not lines then
-    lines = { job.queue .. "\t" .. now, n = 1 }
-    messages[job.queue] = lines
-  end
+  local lines = messages[job.queue] or begin(job.queue)
   local n, state = lines.n + 1, job.state
   if lines.task ~= job.task or lines.type ~= type or lines.state ~= state or lines.retries ~= job.retries
     or lines.detail ~= detail then

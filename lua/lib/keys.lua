@@ -95,6 +95,14 @@ function keys.take(queue, task)
   return (batch.first(lane_name(queue, task, key)))
 end
 
+-- After `take`: the rank of the turn that comes next.
+function keys.next_rank(queue, task)
+  batch.flush()
+  context.writers.keys()
+  batch.flush()
+  return (select(2, batch.first("turns:" .. queue .. "\t" .. task)))
+end
+
 -- After a limit changes: gives some of a queue's keys another look. Returns true when all have had one.
 function keys.unpark(item)
   local found = redis.call("ZSCAN", prefix .. "keys:" .. item.queue, item.cursor or "0", "COUNT", 200)

@@ -44,6 +44,11 @@ function limits.namespace()
   return most and most - meta.running or math.huge
 end
 
+function limits.started(source, count)
+  local of_queue = limits.queue(source.queue)
+  source.gate.started, of_queue.started = source.gate.started + count, of_queue.started + count
+end
+
 -- Spends the tokens for the jobs that started.
 function limits.charge()
   for _, gate in ipairs(rated) do

@@ -28,15 +28,31 @@ local function bucket(ms)
   return n
 end
 
-function metrics.attempt(job)
-  local tally = of(job.queue)
-  local wait, run = job.started - job.due, context.now - job.started
-  if wait < 0 then wait = 0 end
-  if run < 0 then run = 0 end
+local function time(tally, due, started, count)
+  local wait, run = math.max(0, started - due), math.max(0, context.now - started)
   local named, waits, runs = tally.named, tally.wait, tally.run
-  named.attempts, named.wait_ms, named.run_ms = named.attempts + 1, named.wait_ms + wait, named.run_ms + run
+  named.attempts = named.attempts + count
+  named.wait_ms, named.run_ms = named.wait_ms + wait * count, named.run_ms + run * count
   wait, run = bucket(wait), bucket(run)
-  waits[wait], runs[run] = (waits[wait] or 0) + 1, (runs[run] or 0) + 1
+  waits[wait], runs[run] = (waits[wait] or 0) + count, (runs[run] or 0) + count
+end
+
+function metrics.attempt(job)
+  time(of(job.queue), job.due, job.started, 1)
+end
+
+-- For several jobs at once. `timings` has each one's due and start times, which neighbours often share.
+function metrics.completed(queue, timings)
+  local tally, count = of(queue), 0
+  tally.named.complete = (tally.named.complete or 0) + #timings / 2
+  for i = 1, #timings, 2 do
+    local due, started = timings[i], timings[i + 1]
+    count = count + 1
+    if due ~= timings[i + 2] or started ~= timings[i + 3] then
+      time(tally, due, started, count)
+      count = 0
+    end
+  end
 end
 
 function context.writers.metrics()

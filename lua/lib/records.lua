@@ -11,6 +11,7 @@ local sub = string.sub
 local cache, changed = {}, {}
 
 local records = { changed = changed }
+context.loaded = cache
 
 function records.decode(seq, packed)
   local id, queue, task, state, lease, x, priority, retries, size, created, due, started, finished, claim, returned =
@@ -58,8 +59,12 @@ function records.load(seqs)
   return cache
 end
 
-function records.get(seq)
-  if cache[seq] == nil then records.load({ seq }) end
+-- `packed` saves reading a record that the caller has just read.
+function records.get(seq, packed)
+  if cache[seq] == nil then
+    packed = packed or redis.call("HGET", prefix .. "jobs:" .. sub(seq, 1, -3), seq)
+    cache[seq] = packed and records.decode(seq, packed)
+  end
   return cache[seq]
 end
 

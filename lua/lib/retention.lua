@@ -40,6 +40,18 @@ local function add_dead(job)
   if ttl then batch.add("ZADD", "dead:expiry", deadline(job, ttl), job.seq) end
 end
 
+local function charge(bytes, count)
+  meta.kept = meta.kept + bytes + count * OVERHEAD
+  if meta.kept > meta.budget or context.quota and context.quota.max_archived_rows then context.remind(now) end
+end
+
+-- For jobs that have just completed with no extras. `returned`, unless false, marks those with a result.
+function retention.add_plain(queue, seqs, returned, bytes)
+  local score = int(now + setting(queue, "ttl"))
+  for i = 1, #seqs do batch.add("ZADD", returned and returned[i] and RESULT or BARE, score, seqs[i]) end
+  charge(bytes, #seqs)
+end
+
 function retention.add(job)
   local x = job.x
   if job.state == "dead" then
@@ -58,8 +70,7 @@ function retention.add(job)
     return
   end
   batch.add("ZADD", job.returned and RESULT or BARE, deadline(job, setting(job.queue, "ttl")), job.seq)
-  meta.kept = meta.kept + job.size + OVERHEAD
-  if meta.kept > meta.budget or context.quota and context.quota.max_archived_rows then context.remind(now) end
+  charge(job.size, 1)
 end
 
 function retention.remove(job)

@@ -9,9 +9,22 @@ local PAGE = 128
 
 local stock = {}
 
--- An operator's priority for a task replaces the band of each of its jobs.
-function stock.rerank(source, rank)
-  source.rank = rank and source.priority and rank % BAND - source.priority * BAND or rank
+-- Puts a source in its place among those of its sort, or with no rank leaves it out. An operator's
+-- priority for a task replaces the band of each of its jobs.
+local function file(sorted, source, rank)
+  if not rank then return end
+  if source.priority then rank = rank % BAND - source.priority * BAND end
+  source.rank = rank
+  local place = #sorted
+  while place > 0 and sorted[place].rank > rank do place = place - 1 end
+  table.insert(sorted, place + 1, source)
+end
+
+-- For the source that `best` gave, once its head has been taken.
+function stock.rerank(shelf, source, rank)
+  local sorted = source.kind == "k" and shelf.keyed or shelf.plain
+  table.remove(sorted, 1)
+  file(sorted, source, rank)
 end
 
 -- A profile that starts with "*" knows every task but the built-in ones, which need a Python worker.
@@ -33,11 +46,12 @@ local function add_sources(shelf, heads, profile)
     if known == 1 then
       local override = policy.task(tasks[i]).override
       local source = {
-        kind = string.sub(heads[2 * i - 1], 1, 1), task = tasks[i], gate = limits.task(tasks[i]),
-        priority = override and override.priority, rank = false, lane = false, at = 1,
+        kind = string.sub(heads[2 * i - 1], 1, 1), queue = shelf.queue, task = tasks[i], gate = limits.task(tasks[i]),
+        priority = override and override.priority or false, rank = 0, lane = false, at = 1, drained = false,
+        started = false, index = false, x = false,
       }
-      stock.rerank(source, tonumber(heads[2 * i]))
-      shelf.sources[#shelf.sources + 1] = source
+      file(source.kind == "k" and shelf.keyed or shelf.plain, source, tonumber(heads[2 * i]))
+      shelf.gate = shelf.gate or limits.queue(shelf.queue)
     end
   end
 end
@@ -55,7 +69,7 @@ local function known_heads(key, profile)
 end
 
 function stock.open(queue, weight, profile)
-  local shelf = { queue = queue, weight = weight, sources = {} }
+  local shelf = { queue = queue, weight = weight, plain = {}, keyed = {}, closed = {}, gate = false, partial = false }
   local key, offset = prefix .. "heads:" .. queue, 0
   repeat
     local heads = redis.call("ZRANGE", key, context.int(offset), context.int(offset + PAGE - 1), "WITHSCORES")
@@ -64,7 +78,6 @@ function stock.open(queue, weight, profile)
       heads, shelf.partial = known_heads(key, profile), false
     end
     add_sources(shelf, heads, profile)
-    shelf.gate = #shelf.sources > 0 and limits.queue(queue) or nil
     offset = offset + PAGE
   until not shelf.partial or shelf.gate and shelf.gate.room <= 0 or stock.best(shelf)
   return shelf
@@ -77,22 +90,17 @@ local function plain_goes_first(shelf, plain, keyed)
   return plain.rank - place + math.max(place, shelf.turn) < keyed.rank
 end
 
+local function first_open(shelf, sorted)
+  while sorted[1] and sorted[1].gate.room <= 0 do table.insert(shelf.closed, table.remove(sorted, 1)) end
+  return sorted[1]
+end
+
 -- The source that the next job should come from, and whether keyed jobs are waiting behind it.
 function stock.best(shelf)
   if not shelf.gate or shelf.gate.room <= 0 then return nil end
-  local plain, keyed
-  local sources = shelf.sources
-  for i = 1, #sources do
-    local source = sources[i]
-    local rank = source.rank
-    if rank and source.gate.room > 0 then
-      if source.kind ~= "k" then
-        if not plain or rank < plain.rank then plain = source end
-      elseif not keyed or rank < keyed.rank then
-        keyed = source
-      end
-    end
-  end
+  local plain, keyed = shelf.plain[1], shelf.keyed[1]
+  if plain and plain.gate.room <= 0 then plain = first_open(shelf, shelf.plain) end
+  if keyed and keyed.gate.room <= 0 then keyed = first_open(shelf, shelf.keyed) end
   if plain and keyed and plain_goes_first(shelf, plain, keyed) then return plain, true end
   return keyed or plain, false
 end
@@ -103,24 +111,32 @@ function stock.pass_turn(shelf)
   redis.call("HSET", KEYS[1], "turn:" .. shelf.queue, context.int(shelf.turn))
 end
 
--- Takes the next sequence number from a plain lane, reading `share` more ahead when it has to.
-function stock.next(shelf, source, share)
+-- Takes the next sequence number from a plain lane, reading ahead its share of the `wanted`.
+function stock.next(shelf, source, wanted)
   local lane, at = source.lane, source.at
   if not lane or not lane[at + 2] and not source.drained then
+    local share = math.ceil(wanted / #shelf.plain) + 1
     lane = redis.call("ZRANGE", prefix .. "lane:" .. shelf.queue .. "\t" .. source.task,
       lane and lane[at + 1] or "-inf", "+inf", "BYSCORE", "LIMIT", "0", context.int(share + 1), "WITHSCORES")
     source.lane, source.drained, at = lane, #lane < 2 * (share + 1), 1
   end
   source.at = at + 2
-  stock.rerank(source, tonumber(lane[at + 3]))
+  stock.rerank(shelf, source, tonumber(lane[at + 3]))
   return lane[at]
+end
+
+-- Takes up to `count` at once, from a plain lane that has no rival and has not been read from.
+function stock.run(shelf, source, count)
+  local seqs = redis.call("ZRANGE", prefix .. "lane:" .. shelf.queue .. "\t" .. source.task, "0", context.int(count))
+  if seqs[count + 1] then seqs[count + 1] = nil else stock.rerank(shelf, source, nil) end
+  return seqs
 end
 
 -- For a queue with nothing to claim: when to look again, and whether a limit holds jobs back for now.
 function stock.wait(shelf)
   local at, throttled = context.NEVER, false
-  for _, source in ipairs(shelf.sources) do
-    if source.rank then
+  for _, sources in ipairs(shelf.gate and { shelf.closed, shelf.plain, shelf.keyed } or {}) do
+    for _, source in ipairs(sources) do
       local gate = source.gate.room <= 0 and not shelf.gate.shut and source.gate or shelf.gate
       at, throttled = math.min(at, limits.wait(gate, shelf.queue)), throttled or not gate.shut
     end

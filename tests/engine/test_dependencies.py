@@ -61,6 +61,13 @@ def test_a_buried_child_waits_again_when_replayed(queue, drain):
     assert child.info().waiting == "ready"
 
 
+def test_a_buried_child_cannot_be_replayed_past_a_dead_parent(queue):
+    parent = echo.delay()
+    child = echo.apply_async(depends_on=[parent])
+    queue.jobs.bury(child, parent)
+    assert (child.status, queue.stats().dead) == ("cancelled", 1)
+
+
 def test_wide_and_deep_graphs_advance_in_bounded_steps(queue, drain):
     parent = echo.delay()
     queue.enqueue_many(echo, [()] * 5000, depends_on=[parent], queue="wide")
