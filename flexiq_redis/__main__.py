@@ -1,0 +1,3 @@
+from flexiq_redis.cli import main
+
+main(prog_name="flexiq-redis")

@@ -1,0 +1,184 @@
+"""Claiming and finishing jobs with no worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any
+
+from flexiq_redis.api.documents import job_document, outcomes_document
+from flexiq_redis.api.enqueue import accept_encoded
+from flexiq_redis.api.jobs import MAX_IDS
+from flexiq_redis.api.reach import Place, Touches
+from flexiq_redis.api.registry import Scope, operation
+from flexiq_redis.api.wire import Document, document, int64
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.codec import Codec, is_sealed
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.job import Outcome
+from flexiq_redis.model.units import to_ms
+from flexiq_redis.store import claims
+from flexiq_redis.store.enqueue import INLINE_BYTES
+from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.text import MAX_SUMMARY, unpack_summary
+
+
+def read_weights(entries: Sequence[str]) -> dict[str, int]:
+    """Reads `mail`, `mail=3` and comma-separated lists of those."""
+    weights = {}
+    for entry in map(str.strip, ",".join(entries).split(",")) if entries else ():
+        name, equals, weight = entry.partition("=")
+        if equals and not (weight.isascii() and weight.isdigit() and len(weight) < 10):
+            raise InvalidRequest(f"the weight in {entry!r:.200} must be a whole number, as in mail=3")
+        weights[name] = int(weight) if equals else 1
+    return weights
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Claim:
+    queues: Annotated[tuple[str, ...], "Names, each with an optional weight, as in mail=3"] = ("default",)
+    count: int = 1
+    lease: timedelta = timedelta(minutes=5)
+    endless: Annotated[bool, "Hold the jobs until they are finished or reaped, with no lease"] = False
+    worker: Annotated[str | None, "The name to claim under"] = None
+    wait: Annotated[timedelta | None, "How long to wait for the first job"] = None
+
+    def touches(self) -> Touches:
+        return Touches(places=tuple(map(Place, read_weights(self.queues))))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Receipts:
+    receipts: Annotated[tuple[str, ...], "Receipts, or the ids of jobs that `worker` holds"]
+    worker: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.receipts) <= MAX_IDS:
+            raise InvalidRequest(f"give from 1 to {MAX_IDS} receipts, not {len(self.receipts)}")
+
+    def touches(self) -> Touches:
+        return Touches(jobs=tuple((claims.open_receipt(text) or {"id": text})["id"] for text in self.receipts))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ack(Receipts):
+    return_value: Any = None
+    result: Annotated[bytes | None, "The value, already encoded and perhaps sealed, in place of returnValue"] = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SealedError:
+    summary: str
+    detail: bytes = b""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Nack(Receipts):
+    error: str | None = None
+    sealed_error: Annotated[SealedError | None, "The error as Redis stores it, sealed by the caller"] = None
+    delay: timedelta | None = None
+    dlq: Annotated[bool, "Make a dead letter at once"] = False
+    release: Annotated[bool, "Give the job back without spending a retry"] = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Touch(Receipts):
+    lease: Annotated[timedelta | None, "A new length for the lease"] = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Peek:
+    queue: str = "default"
+    count: int = 1
+
+    def touches(self) -> Touches:
+        return Touches(places=(Place(self.queue),))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reap:
+    older_than: Annotated[timedelta | None, "Also take back every claim made by hand this long ago"] = None
+
+
+@operation("consumer.claim", "POST", "/v1/claims", Scope.CONSUME)
+def claim(queue: Queue, params: Claim) -> Plan[Document]:
+    """Claim jobs. Each comes with its payload and a receipt."""
+    held = yield from queue.consumer._claim(
+        read_weights(params.queues),
+        count=params.count,
+        lease=None if params.endless else params.lease,
+        worker=params.worker,
+        wait=params.wait or False,
+    )
+    return {"jobs": [job_document(queue, one.job) | document(receipt=one.receipt, batch=one.batch) for one in held]}
+
+
+@operation("consumer.ack", "POST", "/v1/claims:ack", Scope.CONSUME)
+def ack(queue: Queue, params: Ack) -> Plan[Document]:
+    """Complete claimed jobs."""
+    consumer, receipts, worker = queue.consumer, params.receipts, params.worker
+    if params.result is None:
+        plan = consumer._ack(*receipts, result=params.return_value, worker=worker)
+        return outcomes_document(queue, (yield from plan))
+    if params.return_value is not None:
+        raise InvalidRequest("give either result or returnValue")
+    data = accept_encoded(queue.codec, params.result, is_call=False)
+    if len(data) <= INLINE_BYTES:
+        return outcomes_document(queue, (yield from consumer._settle("ack", receipts, worker, claims.completed(data))))
+    outcomes: list[Outcome] = []
+    for receipt in receipts:
+        outcomes += yield from consumer._settle("ack", [receipt], worker, (yield from claims.completed_large(data)))
+    return outcomes_document(queue, outcomes)
+
+
+def _sealed_report(params: Nack, sealed: SealedError) -> claims.Report:
+    if params.error is not None or params.release or (params.dlq and params.delay is not None):
+        raise InvalidRequest("sealedError goes with either dlq or delay, and with neither error nor release")
+    try:
+        # What cannot be unpacked would break every later reading of the job.
+        intact = unpack_summary(sealed.summary, Codec()) != sealed.summary
+    except ValueError:
+        intact = False
+    fits = len(sealed.summary) <= 10 * MAX_SUMMARY and len(sealed.detail) <= 2 * INLINE_BYTES
+    if not (intact and fits and (is_sealed(sealed.detail) or not sealed.detail)):
+        raise InvalidRequest("sealedError is not a sealed error")
+    delay = None if params.delay is None else to_ms(params.delay, "delay")
+    fields, _ = claims.failed("", "", Codec(), fatal=params.dlq, delay=delay)
+    return fields | {"error": sealed.summary}, sealed.detail
+
+
+@operation("consumer.nack", "POST", "/v1/claims:nack", Scope.CONSUME)
+def nack(queue: Queue, params: Nack) -> Plan[Document]:
+    """Fail claimed jobs, which spends a retry, or release them, which does not."""
+    if params.sealed_error is not None:
+        report = _sealed_report(params, params.sealed_error)
+        plan = queue.consumer._settle("nack", params.receipts, params.worker, report)
+    else:
+        plan = queue.consumer._nack(
+            *params.receipts,
+            error=params.error,
+            delay=params.delay,
+            dead=params.dlq,
+            release=params.release,
+            worker=params.worker,
+        )
+    return outcomes_document(queue, (yield from plan))
+
+
+@operation("consumer.touch", "POST", "/v1/claims:touch", Scope.CONSUME)
+def touch(queue: Queue, params: Touch) -> Plan[Document]:
+    """Start the leases of claimed jobs afresh."""
+    plan = queue.consumer._touch(*params.receipts, lease=params.lease, worker=params.worker)
+    return outcomes_document(queue, (yield from plan))
+
+
+@operation("consumer.peek", "GET", "/v1/claims:peek", Scope.CONSUME, Scope.READ, Scope.INSPECT)
+def peek(queue: Queue, params: Peek) -> Plan[Document]:
+    """Read the jobs at the front of a queue without claiming them."""
+    found = yield from queue.consumer._peek(params.queue, count=params.count)
+    return {"jobs": [job_document(queue, job) for job in found]}
+
+
+@operation("consumer.reap", "POST", "/v1/claims:reap", Scope.ADMIN, changes=True)
+def reap(queue: Queue, params: Reap) -> Plan[Document]:
+    """Take back the jobs whose lease has ended."""
+    return int64(reaped=(yield from queue.consumer._reap(older_than=params.older_than)))

@@ -1,0 +1,187 @@
+"""Finding stored jobs and changing them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from flexiq_redis.api.documents import job_document, outcomes_document, page_document, report_progress
+from flexiq_redis.api.reach import Place, Touches
+from flexiq_redis.api.registry import READERS, Scope, operation
+from flexiq_redis.api.wire import Document
+from flexiq_redis.client.jobs import Filter
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.errors import InvalidRequest, ResultTimeout
+from flexiq_redis.store.plan import Plan
+
+MAX_IDS = 10_000
+
+Status = Annotated[str | None, "A status, such as pending or JOB_STATUS_PENDING, or what a pending job waits for"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Where:
+    queue: str | None = None
+    task: str | None = None
+    worker: str | None = None
+    error: Annotated[str | None, "Text that the last error contains, in any case"] = None
+    before: Annotated[datetime | None, "Ended, or if not ended then created, before this time"] = None
+    older_than: timedelta | None = None
+
+    @property
+    def filter(self) -> Filter:
+        return Filter(
+            queue=self.queue,
+            task=self.task,
+            worker=self.worker,
+            error=self.error,
+            before=self.before,
+            older_than=self.older_than,
+        )
+
+    def touches(self) -> Touches:
+        return Touches(places=(Place(self.queue, self.task),))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Listing(Where):
+    limit: int = 50
+    page_token: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobListing(Listing):
+    status: Status = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Matching(Where):
+    all: Annotated[bool, "Needed when there is no filter"] = False
+    limit: int | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change(Matching):
+    action: Literal["run", "cancel", "delete", "bury", "move"]
+    status: Status = None
+    to: Annotated[str | None, "For move: the new queue"] = None
+    force: Annotated[bool, "For cancel: stop a running job as a timeout would"] = False
+
+    def touches(self) -> Touches:
+        return replace(Where.touches(self), destination=self.to)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OneJob:
+    id: str
+    payload: bool = False
+
+    def touches(self) -> Touches:
+        return Touches(jobs=(self.id,))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Get(OneJob):
+    result: bool = False
+    wait: Annotated[timedelta | None, "First wait this long for the job to end"] = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ids:
+    ids: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.ids) <= MAX_IDS:
+            raise InvalidRequest(f"name from 1 to {MAX_IDS} jobs, not {len(self.ids)}")
+
+    def touches(self) -> Touches:
+        return Touches(jobs=self.ids)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cancel(Ids):
+    force: Annotated[bool, "Stop a running job as a timeout would"] = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Move(Ids):
+    to: str
+
+    def touches(self) -> Touches:
+        return Touches(jobs=self.ids, destination=self.to)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reschedule(Ids):
+    delay: timedelta | None = None
+    at: datetime | None = None
+
+
+@operation("jobs.get", "GET", "/v1/jobs/{id}", *READERS)
+def get(queue: Queue, params: Get) -> Plan[Document]:
+    """Read a job, with its failed attempts."""
+    if params.wait:
+        with suppress(ResultTimeout):
+            yield from queue.job(params.id)._join(params.wait)
+    job = yield from queue.jobs._get(params.id, payload=params.payload, result=params.result, history=True)
+    return {"job": job_document(queue, job, result=params.result)}
+
+
+@operation("jobs.list", "GET", "/v1/jobs", *READERS)
+def list_jobs(queue: Queue, params: JobListing) -> Plan[Document]:
+    """List jobs, newest first."""
+    listing = queue.jobs._list(limit=params.limit, page_token=params.page_token, status=params.status, **params.filter)
+    return page_document(queue, (yield from listing))
+
+
+@operation("jobs.cancel", "POST", "/v1/jobs:cancel", Scope.PRODUCE, Scope.ADMIN, changes=True)
+def cancel(queue: Queue, params: Cancel) -> Plan[Document]:
+    """Cancel waiting jobs, and ask running ones to stop. A job that has ended is left as it is."""
+    return outcomes_document(queue, (yield from queue.jobs._cancel(*params.ids, force=params.force)))
+
+
+@operation("jobs.run", "POST", "/v1/jobs:run", Scope.ADMIN, changes=True)
+def run(queue: Queue, params: Ids) -> Plan[Document]:
+    """Make delayed jobs, and those waiting for a retry, due now."""
+    return outcomes_document(queue, (yield from queue.jobs._run(*params.ids)))
+
+
+@operation("jobs.delete", "POST", "/v1/jobs:delete", Scope.ADMIN, changes=True)
+def delete(queue: Queue, params: Ids) -> Plan[Document]:
+    """Delete jobs that are not running."""
+    return outcomes_document(queue, (yield from queue.jobs._delete(*params.ids)))
+
+
+@operation("jobs.bury", "POST", "/v1/jobs:bury", Scope.ADMIN, changes=True)
+def bury(queue: Queue, params: Ids) -> Plan[Document]:
+    """Make waiting jobs dead letters."""
+    return outcomes_document(queue, (yield from queue.jobs._bury(*params.ids)))
+
+
+@operation("jobs.move", "POST", "/v1/jobs:move", Scope.ADMIN, changes=True)
+def move(queue: Queue, params: Move) -> Plan[Document]:
+    """Move waiting jobs or dead letters to another queue."""
+    return outcomes_document(queue, (yield from queue.jobs._move(*params.ids, to=params.to)))
+
+
+@operation("jobs.reschedule", "POST", "/v1/jobs:reschedule", Scope.ADMIN, changes=True)
+def reschedule(queue: Queue, params: Reschedule) -> Plan[Document]:
+    """Change when waiting jobs fall due."""
+    return outcomes_document(queue, (yield from queue.jobs._reschedule(*params.ids, delay=params.delay, at=params.at)))
+
+
+@operation("jobs.change", "POST", "/v1/jobs:change", Scope.ADMIN, changes=True, streams=True)
+def change(queue: Queue, params: Change) -> Plan[None]:
+    """Apply an action to every job that matches, reporting progress."""
+    plan = queue.jobs._change(
+        params.action,
+        all=params.all,
+        limit=params.limit,
+        dry_run=params.dry_run,
+        to=params.to,
+        force=params.force,
+        status=params.status,
+        **params.filter,
+    )
+    return report_progress(plan, dry_run=params.dry_run)

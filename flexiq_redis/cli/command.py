@@ -1,0 +1,81 @@
+"""The classes of commands: each takes the global flags, is handed the Session, and shows examples."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from flexiq_redis.cli.session import Session
+
+_GLOBAL_FLAGS = (
+    ("--url", "URL", "Redis. [env: FLEXIQ_REDIS_URL; default: redis://localhost:6379/0]"),
+    ("--namespace", "NAME", "The namespace. [env: FLEXIQ_NAMESPACE; default: default]"),
+    ("--app", "MODULE:QUEUE", "Your Queue, such as tasks:queue. Connects as it does."),
+    ("--endpoint", "URL", "A server, in place of Redis. Needs FLEXIQ_TOKEN. [env: FLEXIQ_ENDPOINT]"),
+    ("--tls-ca", "FILE", "Verify against this CA bundle. [env: FLEXIQ_TLS_CA]"),
+    ("--tls-cert", "FILE", "A client certificate. [env: FLEXIQ_TLS_CERT]"),
+    ("--tls-key", "FILE", "Its key. [env: FLEXIQ_TLS_KEY]"),
+    ("--worker", "NAME", "The name to claim jobs under. [env: FLEXIQ_WORKER; default: user@host]"),
+    ("--json", None, "Print JSON in place of tables."),
+    ("--debug", None, "Show tracebacks."),
+)
+
+
+def _remember(ctx: click.Context, param: click.Parameter, value: object) -> None:
+    if value == "":
+        # An unset shell variable must not send a command to the default deployment.
+        raise click.BadParameter("it is empty")
+    if value:
+        setattr(ctx.ensure_object(Session), str(param.name), value)
+
+
+class Command(click.Command):
+    def __init__(self, *args: Any, examples: Sequence[str], top: bool = False, **extra: Any) -> None:
+        """An example leaves out the program's name, unless it names it somewhere itself."""
+        super().__init__(*args, **extra)
+        self.examples = [line if "flexiq-redis" in line else f"flexiq-redis {line}" for line in examples]
+        self._top = top
+        own = {flag for param in self.params for flag in param.opts}
+        self.params += [
+            click.Option(
+                [flag],
+                metavar=metavar,
+                is_flag=metavar is None,
+                help=text,
+                hidden=not top,
+                expose_value=False,
+                callback=_remember,
+            )
+            for flag, metavar, text in _GLOBAL_FLAGS
+            if flag not in own and (top or flag != "--worker")
+        ]
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples" if len(self.examples) > 1 else "Example"):
+            for line in self.examples:
+                formatter.write(f"  {line}\n")
+        if not self._top:
+            formatter.write("\nFor --url, --namespace, --json and the other global flags, see 'flexiq-redis --help'.\n")
+
+
+class Group(Command, click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def command(
+    name: str, *examples: str, parent: click.Group | None = None, cls: type[Command] = Command
+) -> Callable[[Callable[..., None]], Command]:
+    """Declares a command, whose function takes the Session and then its parameters."""
+
+    def declare(function: Callable[..., None]) -> Command:
+        made = click.command(name, cls=cls, examples=examples)(click.pass_obj(function))
+        if parent:
+            parent.add_command(made)
+        return made
+
+    return declare
+
+
+def group(name: str, summary: str, *examples: str) -> Group:
+    return Group(name, help=summary, examples=examples)

@@ -1,0 +1,114 @@
+"""One run of the command line: its global flags, and the connection that they lead to."""
+
+import os
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import click
+
+from flexiq_redis.api.wire import Document, document
+from flexiq_redis.cli import output
+from flexiq_redis.cli.backend import Backend, Direct
+from flexiq_redis.model.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from flexiq_redis.client.queue import Queue
+    from flexiq_redis.client.settings import Settings
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Server:
+    """A server to go through, in place of Redis."""
+
+    endpoint: str
+    token: str | None
+    tls_ca: str | None
+    tls_cert: str | None
+    tls_key: str | None
+
+
+def connect_to_server(server: Server) -> Backend:
+    raise InvalidRequest("this release has no HTTP backend; connect with --url")
+
+
+class Session:
+    url: str | None = None
+    namespace: str | None = None
+    app: str | None = None
+    endpoint: str | None = None
+    token: str | None = None
+    tls_ca: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    worker: str | None = None
+    json = False
+    debug = False
+
+    @property
+    def settings(self) -> "Settings":
+        """The connection's flags. The client fills the gaps from the environment and the config file."""
+        from flexiq_redis.client.settings import Settings
+
+        return Settings(self.url, self.namespace, self.tls_ca, self.tls_cert, self.tls_key)
+
+    @cached_property
+    def server(self) -> Server | None:
+        from flexiq_redis.client.settings import read_config
+
+        if self.url or self.app:
+            if self.endpoint:
+                raise click.UsageError("--endpoint stands in place of --url and --app; give one of them")
+            return None
+        stored: dict[str, str] = {}
+        if not (self.endpoint or os.environ.get("FLEXIQ_ENDPOINT") or os.environ.get("FLEXIQ_REDIS_URL")):
+            stored = read_config()
+
+        def setting(name: str) -> str | None:
+            return getattr(self, name, None) or os.environ.get(f"FLEXIQ_{name.upper()}") or stored.get(name)
+
+        endpoint = setting("endpoint")
+        return Server(endpoint, *map(setting, ("token", "tls_ca", "tls_cert", "tls_key"))) if endpoint else None
+
+    @cached_property
+    def queue(self) -> "Queue":
+        """The app's Queue or a new one, pointed where the flags say. It connects on first use."""
+        if self.app:
+            from flexiq_redis.worker.app import load_queue
+
+            queue = load_queue(self.app)
+        else:
+            from flexiq_redis.client.queue import Queue
+
+            queue = Queue()
+        queue._core.reconfigure(self.settings)
+        return queue
+
+    def require_redis(self, what: str) -> None:
+        """For a command that no server can do for it."""
+        if self.endpoint or (self.server and not os.environ.get("FLEXIQ_REDIS_URL")):
+            raise click.UsageError(f"{what} needs Redis itself, not an endpoint; give --url")
+
+    @cached_property
+    def backend(self) -> Backend:
+        if self.server is None:
+            return Direct(self.queue)
+        from flexiq_redis.cli.sealing import Sealing
+
+        return Sealing(connect_to_server(self.server), self.queue.codec)
+
+    def call(self, name: str, /, **params: object) -> Document:
+        """Runs an operation. Parameters have their Python names and types; None is left out."""
+        return self.backend.call(name, document(**params))
+
+    def stream(self, name: str, /, **params: object) -> Generator[Document, None, object]:
+        return self.backend.stream(name, document(**params))
+
+    def show(self, answer: Document, render: Callable[[Document], None]) -> None:
+        """Prints the answer itself with --json, and otherwise has `render` print it."""
+        (output.print_json if self.json else render)(answer)
+
+    def close(self) -> None:
+        if "backend" in vars(self):
+            self.backend.close()
