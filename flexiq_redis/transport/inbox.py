@@ -112,9 +112,9 @@ class Inbox:
         for mailbox in mailboxes:
             mailbox.post(letter)
 
-    def _retire(self, *, regardless: bool = False) -> bool:
+    def _retire(self, linger: float = 0, *, regardless: bool = False) -> bool:
         with self._lock:
-            if regardless or (not self._mailboxes and time.monotonic() > self._used + _LINGER):
+            if regardless or (not self._mailboxes and time.monotonic() >= self._used + linger):
                 self._subscription, self.live = None, False
                 return True
         return False
@@ -130,9 +130,9 @@ class Inbox:
                     return self._relay(subscription)
                 except OSError:
                     self.live = False
+                    time.sleep(pause := min(2 * pause, 0.5))
                     if self._retire():
                         return None
-                    time.sleep(pause := min(2 * pause, 0.5))
         except FlexiqError as error:
             self._retire(regardless=True)
             self._tell_all(error)
@@ -146,7 +146,7 @@ class Inbox:
                     for mailbox in self._mailboxes.get(event.job_id, ()):
                         mailbox.post(event)
             if time.monotonic() >= subscription.ping_due:
-                if self._retire():
+                if self._retire(_LINGER):
                     return
                 subscription.ping()
 
