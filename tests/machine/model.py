@@ -131,7 +131,7 @@ class Model:
             parent, failed = self._failures.pop(0)
             for child in [job for job in self.jobs.values() if parent in job.parents]:
                 child.parents.remove(parent)
-                if child.state == "blocked" and failed:
+                if failed and child.state in ("blocked", "dead"):
                     self.end(child, "cancelled")
                 elif child.state == "blocked":
                     self.admit(child)

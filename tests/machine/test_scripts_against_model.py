@@ -8,6 +8,8 @@ import math
 import os
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from random import Random
+from types import SimpleNamespace
 
 import orjson
 import pytest
@@ -102,7 +104,7 @@ class Machine(RuleBasedStateMachine):
         clock.set_time(client, namespace, self.model.now)
         self.queue = Queue()
         self.transport, self.codec = self.queue._core.transport, self.queue.codec
-        self.numbers = itertools.count()
+        self.numbers, self.random = itertools.count(), Random(0)
         self.receipts, self.last_claim, self.resending = [], 0, False
         self.workers = [self.hire(number) for number in range(len(PROFILES))]
 
@@ -114,6 +116,8 @@ class Machine(RuleBasedStateMachine):
         """While `resending`, every request runs twice and the first reply is lost."""
         ask = Connection.ask
         with pytest.MonkeyPatch.context() as patch:
+            # A shell claim starts at a random queue, and a failing example has to repeat.
+            patch.setattr(claims, "os", SimpleNamespace(urandom=self.random.randbytes))
             if self.resending:
                 patch.setattr(Connection, "ask", lambda *args: ask(*args) and ask(*args))
             yield
@@ -261,23 +265,19 @@ class Machine(RuleBasedStateMachine):
     )
     def exchange(self, number, slots, outcomes, mishap):
         worker, the = self.workers[number], self.model
-        fields = worker.real.order() | {"slots": slots, "turn": worker.turn, "done": [], "reports": []}
+        fields = worker.real.order() | {"slots": slots, "turn": worker.turn}
         fields["epoch"] = worker.epoch - (mishap == "old epoch")
-        bodies, refused = [], set()
+        endings, refused = [], set()
         for (job, seq, claim), (kind, delay, result) in zip(worker.held, outcomes, strict=False):
             result = LARGE if result == "large" else result
-            if kind == "complete" and result is None:
-                fields["done"] += seq, claim
-            else:
-                fields["reports"].append(
-                    claims.attach(self.wire_report(kind, delay, result), bodies, seq=seq, claim=claim)
-                )
+            bare = kind == "complete" and result is None
+            endings.append((seq, claim, None if bare else self.wire_report(kind, delay, result)))
             if job.state == "running" and job.claim == claim:
                 the.report(job, kind, delay, result)
             else:
                 refused.add(claim)
         self.client.delete(*self.tokens(worker))
-        header, *haul = self.transport.perform(leases.exchange(fields, bodies))
+        header, *haul = self.transport.perform(leases.reporting_exchange(fields, endings)[0])
         header = orjson.loads(header)
         the.housekeep()
         assert set(header.get("refused", ())) == refused
@@ -290,7 +290,11 @@ class Machine(RuleBasedStateMachine):
             if not worker.lease.alive:
                 self.workers[number] = self.hire(number)
             return
-        seqs, ids, _, payloads, _ = haul or [[]] * 5
+        kinds, indexes, seqs, ids, payloads, _ = haul or [[], [], b"", b"", [], []]
+        seqs, ids = seqs.split(), ids.split()
+        for job_id, index in zip(ids, indexes or [0] * len(ids), strict=True):
+            job, kind = the.jobs[job_id.decode()], orjson.loads(kinds[index])
+            assert (kind["queue"], kind["task"], kind.get("retries", 0)) == (job.queue, job.task, job.retries)
         values = [self.codec.decode_call(payload)[0][0] if payload else None for payload in payloads]
         claimed = list(zip(map(bytes.decode, ids), itertools.count(header.get("first", 0)), values, strict=False))
         groups, more = header.get("groups", ()), header.get("more")
@@ -303,6 +307,20 @@ class Machine(RuleBasedStateMachine):
         worker.asleep_until = 0 if more else the.now + header.get("wait", math.inf) / 1000
         if mishap == "lost reply":
             self.reconcile(worker)
+
+    @rule(
+        orders=st.lists(st.tuples(tasks, queues, features), max_size=3),
+        seconds=some((0, 1, 2)),
+        number=workers,
+        slots=st.integers(1, 4),
+        outcomes=st.lists(st.tuples(reports, delays, some((None, "r"))), min_size=1, max_size=4),
+    )
+    def ordinary_work(self, orders, seconds, number, slots, outcomes):
+        """Hypothesis leaves some rules out of each example; this keeps jobs flowing in most."""
+        self.enqueue(orders)
+        self.time_passes(seconds)
+        self.renew(number)
+        self.exchange(number, slots, outcomes, None)
 
     def reconcile(self, worker):
         worker.epoch += 1
@@ -463,12 +481,12 @@ class Machine(RuleBasedStateMachine):
         found = {name: (job.state, job.queue, job.retries, job.x.get("lost", 0)) for name, job in stored.items()}
         assert found == {name: (job.state, job.queue, job.retries, job.lost) for name, job in the.jobs.items()}
         assert all(stored[job.id].due == job.due * 1000 for job in the.where("scheduled", "retry"))
+        assert all(stored[job.id].returned == (job.result is not None) for job in the.where("complete"))
         the.forget_idle_keys()
+        self.no_worker_sleeps_through_work()
 
-    @invariant()
     def no_worker_sleeps_through_work(self):
         the = self.model
-        the.settle()
         for worker in self.workers:
             queues, tasks = worker.real.queues, worker.real.tasks
             due = [job for job in the.where("scheduled", "retry") if job.due <= the.now and job.queue in queues]

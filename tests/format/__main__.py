@@ -1,0 +1,111 @@
+"""`python -m tests.format` writes the fixture of the present format. Once a format is released, its file is final."""
+
+import json
+from datetime import timedelta
+from decimal import Decimal
+
+import orjson
+import pytest
+
+from flexiq_redis import Backoff, BatchSettings, Queue, QueueSettings, Quota, Retention, TaskSettings, chord
+from flexiq_redis.store import leases
+from tests.format.dump import FOLDER, KEYRING, NAMESPACE, THEN, app, describe, read_commands
+from tests.support import clock
+from tests.support.invariants import check_invariants
+from tests.support.servers import RedisServer
+
+YEAR = timedelta(days=365)
+LARGE = "x" * 70_000
+
+
+def fill(queue, sealing):
+    """Returns each job's id and, by a name for the job, its status once a worker has come (unless it is trimmed)."""
+    jobs = {}
+
+    def add(name, *args, fate="complete", task="work", through=queue, **options):
+        job = through.enqueue(task, args or [name], **options)
+        jobs[name] = {"id": job.id, "fate": fate}
+        return job
+
+    def claimed(name, lease=60, **options):
+        add(name, **options)
+        (claim,) = queue.consumer.claim(worker="shell", lease=lease)
+        return claim
+
+    queue.retention.set(Retention(ttl=YEAR))
+    queue.retention.set(Retention(dead_ttl=YEAR), queue="other")
+    queue.quota.set(Quota(max_pending=1000, max_running=100, enqueue_rate="1000/s"))
+    queue.overrides.set_queue("other", QueueSettings(max_per_key=1, max_pending_per_key=10))
+    queue.overrides.set_task("limited", TaskSettings(rate_limit="10/s", max_concurrent=2, priority=3))
+    queue.batches.set("other", BatchSettings(max_size=2), key="pairs")
+    queue.schedules.put("nightly", "work", "0 0 2 * * *")
+    queue.schedules.pause("nightly")
+    defaults = {name: task.defaults for name, task in app.registry.items()}
+    lease = leases.Lease("worker/1", 600, {"default": 1}, defaults)
+    run = queue._core.transport.perform
+    run(leases.open_lease(lease))
+
+    claimed("complete").ack()
+    claimed("complete with a result").ack({"total": Decimal("1.50")})
+    claimed("complete with a large result").ack(LARGE)
+    claimed("complete and promised", result_ttl=YEAR).ack(1)
+    claimed("complete within its window", unique_key="window", unique_for=YEAR).ack()
+    claimed("dead", fate="dead").nack("ValueError: no\nits traceback", dead=True)
+    claimed("waiting for a retry", retry=Backoff("linear", 30), max_retries=9).nack("try again")
+    claimed("running in a shell")
+    claimed("running in a shell for ever", lease=None, fate="running")
+    queue.jobs.cancel(claimed("running and asked to stop", fate="cancelled").job.id)
+    queue.jobs.bury(add("buried", queue="other", fate="dead"))
+    parent = add("cancelled", fate="cancelled")
+    add("cancelled in a cascade", depends_on=[parent], fate="cancelled")
+    parent.cancel()
+
+    flow = chord(
+        [queue.signature("work", [1]), queue.signature("work", [2], delay=60)], queue.signature("work")
+    ).delay()
+    for name, job in zip(("pinned by a chord", "awaited by a chord", "the body of a chord"), flow.jobs, strict=True):
+        jobs[name] = {"id": job.id, "fate": "complete"}
+    queue.consumer.claim(worker="shell")[0].ack([1])
+
+    add("running in a worker")
+    header, _, _, seq, *_ = run(leases.exchange(lease.order() | {"slots": 1, "epoch": 0}))
+    queue._core.transport.run(leases.progress(seq.decode(), lease.id, orjson.loads(header)["first"], 40))
+    add("limited and running", task="limited")
+    queue.consumer.claim(worker="shell")
+
+    replayed = claimed("replayed")
+    replayed.nack("once", dead=True)
+    queue.dlq.replay(replayed.job.id)
+    ready = add("ready")
+    add("typed arguments", (1, 2), b"\xff", 2**70, THEN, {1: Decimal("0.1")})
+    add("large", LARGE)
+    add("sealed", through=sealing)
+    add("labelled", metadata={"user": 7}, notes="für später", job_id="chosen", priority=-4, timeout=20)
+    add("unique", unique_key="only")
+    add("debounced", debounce=30)
+    add("scheduled", at=THEN + timedelta(hours=1))
+    add("expiring", delay=60, expires=30, fate="cancelled")
+    add("blocked", depends_on=[ready])
+    add("throttled", task="limited")
+    add("paused", queue="paused", fate="pending")
+    queue.queues.pause("paused")
+    for number in (1, 2):
+        add(f"keyed {number}", queue="other", concurrency_key="tenant")
+        add(f"in a ripe batch {number}", task="gather", queue="other", batch_key="pairs")
+    add("aggregating", task="gather", batch_key="slow")
+    return {name: job | {"seen": describe(sealing, job["id"])} for name, job in jobs.items()}
+
+
+with RedisServer() as server, pytest.MonkeyPatch.context() as patch:
+    client = server.client()
+    clock.take_over(patch)
+    clock.set_time(client, NAMESPACE, int(THEN.timestamp()))
+    patch.setenv("LOGNAME", "operator")
+    patch.setattr("socket.gethostname", lambda: "host")
+    found = fill(*(Queue(server.url, namespace=NAMESPACE, encryption_key=key) for key in (None, KEYRING)))
+    assert len(check_invariants(client, NAMESPACE)) == len(found)
+    path = FOLDER / f"format-{client.hget(f'flexiq:{{{NAMESPACE}}}:meta', 'format').decode()}.json"
+    jobs = ",\n".join(f"{json.dumps(name)}: {json.dumps(job)}" for name, job in found.items())
+    commands = ",\n".join(map(json.dumps, read_commands(client)))
+    path.write_text(f'{{"jobs": {{\n{jobs}\n}},\n"commands": [\n{commands}\n]}}\n')
+    print(f"wrote {len(found)} jobs to {path}")

@@ -1,0 +1,80 @@
+import json
+
+import pytest
+
+from flexiq_redis import JobStatus, Queue, Waiting
+from tests.format.dump import FOLDER, KEYRING, NAMESPACE, THEN, describe, run_commands
+from tests.support import clock
+from tests.support.invariants import check_invariants
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def stored(request, server, queue, monkeypatch):
+    """Loads a fixture. Its dates are long past, so everything that waited for a time is due."""
+    fixture = json.loads(request.param.read_text())
+    run_commands(server.client(NAMESPACE), fixture["commands"])
+    monkeypatch.setenv("FLEXIQ_NAMESPACE", NAMESPACE)
+    with Queue(encryption_key=KEYRING) as opened:
+        yield opened, fixture["jobs"]
+    check_invariants(server.client(NAMESPACE), NAMESPACE)
+    server.client(NAMESPACE).flushdb()
+
+
+every_format = pytest.mark.parametrize("stored", sorted(FOLDER.glob("*.json")), indirect=True, ids=lambda p: p.stem)
+
+
+def test_the_present_format_has_a_fixture(server, queue, namespace):
+    queue.enqueue("work")
+    number = server.client(namespace).hget(f"flexiq:{{{namespace}}}:meta", "format").decode()
+    assert (FOLDER / f"format-{number}.json").exists(), "run: python -m tests.format"
+
+
+@every_format
+def test_every_job_reads_as_it_did_when_it_was_stored(stored, server, monkeypatch):
+    queue, jobs = stored
+    clock.take_over(monkeypatch)
+    clock.set_time(server.client(NAMESPACE), NAMESPACE, int(THEN.timestamp()))
+    for job in jobs.values():
+        now = describe(queue, job["id"])
+        assert {name: now[name] for name in job["seen"]} == job["seen"]
+    listed = list(queue.jobs.scan())
+    assert {job.id for job in listed} == {job["id"] for job in jobs.values()}
+    assert {job.status for job in listed} == set(JobStatus)
+    assert {job.waiting for job in listed} == {*Waiting, None}
+    assert queue.overrides.list()[0]["limited"].max_concurrent == 2
+    assert queue.quota.get().max_pending == 1000
+    assert [schedule.name for schedule in queue.schedules.list()] == ["nightly"]
+    assert queue.enqueue("work", unique_key="window").id == jobs["complete within its window"]["id"]
+
+
+@every_format
+def test_a_worker_finishes_what_was_unfinished(stored, start_worker, journal):
+    queue, jobs = stored
+    start_worker(app="tests.format.dump:app", queues=["default", "other", "paused"])
+    fates = {job["id"]: job["fate"] for job in jobs.values()}
+    wait_for(lambda: all(job.status.ended or fates[job.id] == job.status for job in queue.jobs.scan()))
+    # Of the jobs that had ended, only the dead letter with no lifetime is sure to outlast the years.
+    old = {job["id"] for job in jobs.values() if JobStatus(job["seen"]["status"]).ended} - {jobs["dead"]["id"]}
+    found = {job.id: job.status for job in queue.jobs.scan() if job.id not in old}
+    assert found == {job_id: fate for job_id, fate in fates.items() if job_id not in old}
+    assert queue.job(jobs["the body of a chord"]["id"]).result(0) == [[[1], [2]]]
+    assert queue.job(jobs["sealed"]["id"]).result(0) == ["sealed"]
+    unfinished = [job for job in jobs.values() if job["fate"] == "complete" != job["seen"]["status"]]
+    assert sorted(entry.id for entry in journal.read("ran")) == sorted(
+        job["id"] for job in unfinished if job["seen"]["task"] != "gather"
+    )
+
+
+@every_format
+def test_no_lasting_key_can_expire_or_be_evicted_as_volatile(stored, server):
+    queue, _ = stored
+    client = server.client(NAMESPACE)
+    for _ in range(2):
+        queue.enqueue("work", ["y" * 100_000], priority=9)
+    large, failing, *rest = queue.consumer.claim(["default", "other"], count=50)
+    large.ack("z" * 100_000)
+    failing.nack("no")
+    assert rest
+    expiring = {key.decode().split(":")[2] for key in client.scan_iter("flexiq:*") if client.pttl(key) > 0}
+    assert expiring == {"receipt", "minute"}
