@@ -42,8 +42,12 @@ if TYPE_CHECKING:
     from flexiq_redis.model.job import Event, EventType, JobInfo, JobStatus, Notice, Outcome, Waiting
     from flexiq_redis.model.limits import BatchSettings, QueueSettings, Quota, Retention, TaskSettings
     from flexiq_redis.model.options import Backoff, JobSpec
+    from flexiq_redis.model.schedule import Schedule
+    from flexiq_redis.model.workflow import Action, RunEvent, RunFailed, RunInfo, RunStatus
+    from flexiq_redis.workflows.run import Run
 
 __all__ = [
+    "Action",
     "Backoff",
     "BatchSettings",
     "Claim",
@@ -84,7 +88,13 @@ __all__ = [
     "ResultTimeout",
     "Retention",
     "Retry",
+    "Run",
+    "RunEvent",
+    "RunFailed",
+    "RunInfo",
+    "RunStatus",
     "RunningJob",
+    "Schedule",
     "Task",
     "TaskSettings",
     "UndecodablePayload",
@@ -103,6 +113,8 @@ _MODULES = (
     "model.job",
     "model.limits",
     "model.options",
+    "model.schedule",
+    "model.workflow",
     "client.current",
     "client.hooks",
     "client.job",
@@ -110,6 +122,7 @@ _MODULES = (
     "client.flows",
     "client.task",
     "client.queue",
+    "workflows.run",
 )
 
 if not TYPE_CHECKING:

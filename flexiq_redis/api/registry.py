@@ -7,7 +7,6 @@ one document or, if the operation streams, emits them. Run it with the Queue's t
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from enum import StrEnum
 from importlib import import_module
 from inspect import getdoc
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -17,6 +16,7 @@ from flexiq_redis.api.reach import EVERYTHING, Touches
 from flexiq_redis.api.wire import Document
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import NotFound
+from flexiq_redis.model.tokens import Scope as Scope
 from flexiq_redis.store.plan import Emit, Plan
 
 T = TypeVar("T")
@@ -36,20 +36,14 @@ AREAS = {
     "quota": "flexiq_redis.api.limits",
     "batches": "flexiq_redis.api.limits",
     "retention": "flexiq_redis.api.limits",
+    "tokens": "flexiq_redis.api.tokens",
     "audit": "flexiq_redis.api.audit",
+    "periodic": "flexiq_redis.api.schedules",
+    "actions": "flexiq_redis.api.actions",
+    "workflows": "flexiq_redis.api.workflows",
     "health": "flexiq_redis.api.health",
 }
 """The module of each area. It is imported when one of its operations is first wanted."""
-
-
-class Scope(StrEnum):
-    PRODUCE = "produce"
-    READ = "read"
-    CONSUME = "consume"
-    INSPECT = "inspect"
-    ADMIN = "admin"
-    TOKENS = "tokens"
-
 
 READERS = (Scope.READ, Scope.PRODUCE, Scope.INSPECT)
 """Those who may read jobs, their counts and their events."""

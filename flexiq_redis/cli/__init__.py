@@ -43,6 +43,11 @@ COMMANDS = {
         "resume": "queues:resume",
         "drain": "workers:drain",
     },
+    "Schedule and orchestrate": {
+        "periodic": "periodic:periodic",
+        "actions": "actions:actions",
+        "workflows": "workflows:workflows",
+    },
     "Work from a shell": {
         "claim": "consumer:claim",
         "ack": "consumer:ack",
@@ -56,6 +61,10 @@ COMMANDS = {
         "quota": "limits:quota",
         "batches": "limits:batches",
         "retention": "limits:retention",
+    },
+    "Serve": {
+        "serve": "serve:serve",
+        "tokens": "tokens:tokens",
     },
     "Set up": {
         "init": "config:init",
@@ -79,6 +88,16 @@ class Root(Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return resolve_name(f"{__name__}.{_PLACES[cmd_name]}") if cmd_name in _PLACES else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _PLACES and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for meant in get_close_matches(args[0], _PLACES, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {meant!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _PLACES))

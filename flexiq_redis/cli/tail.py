@@ -11,6 +11,8 @@ from flexiq_redis.cli.command import command
 from flexiq_redis.cli.flags import queue_option
 from flexiq_redis.cli.output import note, print_json_lines, say, word
 from flexiq_redis.cli.session import Session
+from flexiq_redis.cli.workflows import follow_run
+from flexiq_redis.model.workflow import is_run_id
 
 _TYPES = (
     *("enqueued", "scheduled", "ready", "started", "progress", "completed", "retrying"),
@@ -47,10 +49,15 @@ def tail(session: Session, ids: tuple[str, ...], queue: tuple[str, ...], types: 
     """Follow jobs as they change state.
 
     With ids (at most 100), it prints each job's state, then its transitions, and exits once all have ended.
+    With a workflow run's id, it prints the run's history and follows it to its end.
     Otherwise it prints every transition until interrupted. It reconnects and resumes by itself.
     """
     if ids and (queue or types):
         raise click.UsageError("give either ids, or --queue and --type")
+    if any(map(is_run_id, ids)):
+        if len(ids) > 1:
+            raise click.UsageError("a workflow run is followed alone; give one id")
+        return follow_run(session, ids[0], until=_reader_has_gone)
     stream = session.stream("events.follow", ids=ids) if ids else session.stream("events.tail", queue=queue, type=types)
     try:
         with closing(stream):

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 from flexiq_redis.client import flows
+from flexiq_redis.client.actions import Actions
 from flexiq_redis.client.audit import Audit
 from flexiq_redis.client.consumer import Consumer
 from flexiq_redis.client.core import Core, twins
@@ -17,8 +20,10 @@ from flexiq_redis.client.jobs import JobRef, Jobs, ids_of
 from flexiq_redis.client.limits import Batches, Overrides, Quotas, Retentions, Tasks
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.client.queues import Queues
+from flexiq_redis.client.schedules import Schedules
 from flexiq_redis.client.settings import Settings
 from flexiq_redis.client.task import Task
+from flexiq_redis.client.tokens import Tokens
 from flexiq_redis.client.transaction import Transaction
 from flexiq_redis.client.workers import Workers
 from flexiq_redis.model.codec import MAX_BYTES, Codec
@@ -30,8 +35,12 @@ from flexiq_redis.model.limits import BatchSettings
 from flexiq_redis.model.names import BUILT_IN
 from flexiq_redis.model.options import JobOptions, JobSpec, TaskOptions
 from flexiq_redis.model.reports import Counts
+from flexiq_redis.model.schedule import Overlap
 from flexiq_redis.model.units import Duration, to_ms
 from flexiq_redis.store.plan import Plan, given
+
+if TYPE_CHECKING:
+    from flexiq_redis.workflows.front import Workflows
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -93,6 +102,15 @@ class Queue:
         self.batches = Batches(core)
         self.retention = Retentions(core)
         self.audit = Audit(core)
+        self.tokens = Tokens(core)
+        self.schedules = Schedules(core, self._producer)
+        self.actions = Actions(core, self._producer)
+
+    @cached_property
+    def workflows(self) -> "Workflows":
+        # By name: it is a layer above this one, and a program that has no workflows never loads it.
+        subject: Workflows = resolve_name("flexiq_redis.workflows.front:Workflows")(self._core)
+        return subject
 
     @property
     def namespace(self) -> str:
@@ -182,6 +200,34 @@ class Queue:
         if function is None:
             return lambda function: self._declare(function, options, thresholds)
         return self._declare(function, options, thresholds)
+
+    def periodic(
+        self,
+        cron: str,
+        *,
+        timezone: str = "UTC",
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        overlap: Overlap = "allow",
+        catch_up: bool = True,
+        schedule_name: str | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> TaskDecorator:
+        """Declares a task, and a schedule for it that has the task's name unless `schedule_name` is given."""
+        if callable(cron):
+            raise InvalidRequest('periodic needs a cron expression, as in @queue.periodic("0 2 * * *")')
+
+        def declare(function: Any) -> Any:
+            if isinstance(function, Task) and options:
+                raise InvalidRequest(f"{function.name} is already a task; give its options where it is declared")
+            task = function if isinstance(function, Task) else self._declare(function, options)
+            name = task.name if schedule_name is None else schedule_name
+            self.schedules.declare(
+                name, task, cron, timezone=timezone, args=args, kwargs=kwargs, overlap=overlap, catch_up=catch_up
+            )
+            return task
+
+        return declare
 
     def register_type(
         self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T], *, name: str | None = None

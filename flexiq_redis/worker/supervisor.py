@@ -22,6 +22,7 @@ from flexiq_redis.worker.app import App
 from flexiq_redis.worker.config import WorkerConfig
 from flexiq_redis.worker.keeper import Keeper
 from flexiq_redis.worker.logs import log
+from flexiq_redis.worker.scheduler import Scheduler, release_of
 from flexiq_redis.worker.ward import Ward
 
 _TICK_SECONDS = 0.05
@@ -38,6 +39,8 @@ class Worker:
         self._app = App.load(config)
         self._core = self._app.queue._core
         self._keeper = Keeper(self._core.transport, self.id, config.lease_ms, self._describe)
+        release = release_of(self._app.queue, config.app) if config.app else None
+        self._scheduler = Scheduler(self._app.queue, release, burst=config.burst)
         self._started = time.time_ns() // 1_000_000
         self._wards: list[Ward] = []
         self._unclosed: set[str] = set()
@@ -64,17 +67,21 @@ class Worker:
             *(self.id, queues, core.namespace, core.target.where, config.processes * config.concurrency),
         )
         with self._signals():
+            self._scheduler.start()
             self._keeper.start()
             try:
                 while self._tick():
                     with suppress(Empty):
                         self._heed(self._keeper.news.get(timeout=_TICK_SECONDS))
             finally:
+                self._scheduler.stop()
                 for ward in list(self._wards):
                     ward.kill()
                     self._bury(ward)
                 if not self._keeper.close(_FAREWELL_SECONDS):
                     log.warning("Redis is out of reach; unfinished jobs will run again when their lease expires")
+                else:
+                    self._scheduler.hand_over()
         log.info("worker %s has stopped", self.id)
 
     @contextmanager
@@ -120,6 +127,8 @@ class Worker:
             self._wards.append(ward := Ward(self._config, self.id))
             self._unclosed.add(ward.lease)
             self._keeper.do(partial(leases.signal, self.id))
+        if self._config.burst and not (self._wards or self._wanted or self._stopping) and self._scheduler.made_work():
+            self._wanted = 1
         return bool(self._wards or self._wanted)
 
     def _begin_stop(self, message: str) -> None:

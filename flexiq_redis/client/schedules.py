@@ -1,0 +1,145 @@
+"""`queue.schedules`: tasks that are enqueued by the clock."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Unpack
+
+from flexiq_redis.client.core import Core, Subject, twins
+from flexiq_redis.client.job import Job
+from flexiq_redis.client.producer import Producer
+from flexiq_redis.model import names
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.cron import Cron
+from flexiq_redis.model.errors import InvalidRequest, PayloadTooLarge
+from flexiq_redis.model.options import check_known
+from flexiq_redis.model.schedule import Overlap, Schedule, TickOptions
+from flexiq_redis.store import schedules
+from flexiq_redis.store.enqueue import INLINE_BYTES
+from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.schedules import Definition
+
+if TYPE_CHECKING:
+    from flexiq_redis.client.task import Task
+
+_OPTIONS = frozenset(TickOptions.__annotations__)
+
+
+def _name(value: object) -> str:
+    return names.text_name(value, "schedule name")
+
+
+def within_limit(name: str, payload: bytes) -> bytes:
+    if len(payload) > INLINE_BYTES:
+        raise PayloadTooLarge(
+            f"the arguments of schedule {name!r} take {len(payload):,} bytes, above the limit of {INLINE_BYTES:,}; "
+            "store the data elsewhere and pass a reference to it"
+        )
+    return payload
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """A checked schedule, with its arguments still to be encoded."""
+
+    definition: Definition
+    task: "Task[Any, Any] | str"
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any] | None
+
+    def payload(self, codec: Codec) -> bytes:
+        return within_limit(self.definition.name, codec.encode_call(self.args, self.kwargs))
+
+
+class Schedules(Subject):
+    def __init__(self, core: Core, producer: Producer) -> None:
+        super().__init__(core)
+        self._producer = producer
+        self.declared: dict[str, Declaration] = {}
+        """Those of this program's code, which its workers put in Redis."""
+
+    def _define(
+        self, name: str, task: Any, cron: Cron, overlap: Overlap, catch_up: bool, options: Mapping[str, Any]
+    ) -> Definition:
+        check_known(options, _OPTIONS, "schedule option")
+        if overlap not in ("allow", "skip"):
+            raise InvalidRequest(f"overlap must be allow or skip, not {overlap!r:.80}")
+        if not isinstance(catch_up, bool):
+            raise InvalidRequest(f"catch_up must be True or False, not {catch_up!r:.80}")
+        if isinstance(options.get("expires"), datetime):
+            raise InvalidRequest("a schedule's expires must be a duration, which counts from each tick")
+        template = self._producer.prepare(task, options)[1]
+        if template.label or template.run.keys() & {"delay", "at", "chosen", "depends_on"} or template.fingerprinted:
+            raise InvalidRequest(f"a schedule's jobs take only these options: {', '.join(sorted(_OPTIONS))}")
+        return Definition(_name(name), cron, template, overlap == "skip", catch_up)
+
+    def declare(
+        self,
+        name: str,
+        task: "Task[Any, Any] | str",
+        cron: str,
+        *,
+        timezone: str = "UTC",
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        overlap: Overlap = "allow",
+        catch_up: bool = True,
+        **options: Unpack[TickOptions],
+    ) -> None:
+        """Adds a schedule to this program's code, as `@queue.periodic` does. It does not reach Redis."""
+        definition = self._define(name, task, Cron(cron, timezone), overlap, catch_up, options)
+        if other := self.declared.get(name):
+            # The same function may be declared again, as in a notebook, and it is then a new Task.
+            same_name = other.definition.template.run["task"] == definition.template.run["task"]
+            if not same_name or other.task == task:
+                raise InvalidRequest(f"two schedules are named {name!r}; give one another name with schedule_name=")
+        self.declared[name] = Declaration(definition, task, args, kwargs)
+
+    def _put(
+        self,
+        name: str,
+        task: "Task[Any, Any] | str",
+        cron: str,
+        *,
+        timezone: str = "UTC",
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        overlap: Overlap = "allow",
+        catch_up: bool = True,
+        **options: Unpack[TickOptions],
+    ) -> Plan[Schedule]:
+        """Creates or replaces a schedule. One that is paused stays paused."""
+        definition = self._define(name, task, Cron(cron, timezone), overlap, catch_up, options)
+        return schedules.put(definition, within_limit(name, self._core.codec.encode_call(args, kwargs)))
+
+    def _get(self, name: str) -> Plan[Schedule]:
+        return schedules.read(_name(name))
+
+    def _list(self, *, queue: str | None = None, task: str | None = None) -> Plan[Sequence[Schedule]]:
+        queue = None if queue is None else names.queue_name(queue)
+        task = None if task is None else names.task_name(task)
+        found = yield from schedules.read_all()
+        return [one for one in found if task in (None, one.task) and queue in (None, one.queue)]
+
+    def _pause(self, name: str) -> Plan[Schedule]:
+        return schedules.change("pause", _name(name))
+
+    def _resume(self, name: str) -> Plan[Schedule]:
+        """The ticks that passed during the pause are not made up for."""
+        return schedules.resume(_name(name))
+
+    def _trigger(self, name: str) -> Plan[Job[Any]]:
+        """Enqueues one job now, even if the schedule is paused, and leaves its ticks as they are."""
+        return Job(self._core, (yield from schedules.trigger(_name(name))))
+
+    def _delete(self, name: str) -> Plan[Schedule]:
+        """A schedule that the code declares returns with the app's next release."""
+        return schedules.change("delete", _name(name))
+
+    put, aput = twins(_put)
+    get, aget = twins(_get)
+    pause, apause = twins(_pause)
+    resume, aresume = twins(_resume)
+    trigger, atrigger = twins(_trigger)
+    delete, adelete = twins(_delete)
+    list, alist = twins(_list)

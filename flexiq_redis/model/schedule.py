@@ -1,0 +1,60 @@
+"""A schedule as it was when it was read, and what one can be told."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal, TypedDict
+
+from flexiq_redis.model.cron import Cron
+from flexiq_redis.model.options import Backoff, Strategy
+from flexiq_redis.model.units import Duration
+
+Overlap = Literal["allow", "skip"]
+
+
+class TickOptions(TypedDict, total=False):
+    """The options of each job that a schedule enqueues. None stands for one that was not given."""
+
+    queue: str | None
+    priority: int | None
+    max_retries: int | None
+    retry: Backoff | Strategy | None
+    timeout: Duration | None
+    expires: Duration | None
+    result_ttl: Duration | None
+    concurrency_key: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Schedule:
+    name: str
+    task: str
+    queue: str
+    cron: str
+    timezone: str
+    overlap: Overlap
+    catch_up: bool
+    paused: bool
+    next_run: datetime | None
+    """None while it is paused."""
+    priority: int | None = None
+    max_retries: int | None = None
+    timeout: timedelta | None = None
+    app: str | None = None
+    """The app whose code declares it."""
+    edited: bool = False
+    """Whether an operator has replaced what the code declares."""
+    served: bool = True
+    """Whether a worker that would fire it is running."""
+    last_run: datetime | None = None
+    last_job_id: str | None = None
+    fired: int = 0
+    skipped: int = 0
+    problem: str | None = None
+    """Why the tick that is due has not been enqueued yet."""
+    payload: bytes | None = None
+    """Not in listings."""
+
+    def upcoming(self, count: int = 5) -> list[datetime]:
+        if self.next_run is None:
+            return []
+        return [self.next_run, *Cron(self.cron, self.timezone).upcoming(self.next_run, count - 1)][:count]

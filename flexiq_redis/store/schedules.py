@@ -1,0 +1,202 @@
+"""Schedules: their definitions, and each tick's compare-and-set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+from typing import Literal
+
+import orjson
+
+from flexiq_redis.model.cron import Cron
+from flexiq_redis.model.errors import InvalidRequest, NotFound
+from flexiq_redis.model.ids import new_id
+from flexiq_redis.model.schedule import Schedule
+from flexiq_redis.model.units import format_instant, from_ms, instant_ms
+from flexiq_redis.store import audit
+from flexiq_redis.store.enqueue import Template
+from flexiq_redis.store.plan import Fields, Plan, call, given
+
+_cron = lru_cache(maxsize=1024)(Cron)
+
+
+def tick_after(cron: str, timezone: str, now: int) -> int:
+    return instant_ms(_cron(cron, timezone).next_after(from_ms(now)), "the next tick")
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    name: str
+    cron: Cron
+    template: Template
+    skip_overlap: bool
+    catch_up: bool
+
+    def fields(self) -> Fields:
+        run = self.template.extend(x={"label": True}).packed_run
+        return given(
+            name=self.name,
+            cron=self.cron.expression,
+            timezone=self.cron.timezone,
+            task=run["task"],
+            queue=run.get("queue"),
+            run=orjson.dumps(run, option=orjson.OPT_SORT_KEYS).decode(),
+            skip_overlap=self.skip_overlap,
+            catch_up=self.catch_up,
+        )
+
+    def starting(self, now: int) -> Fields:
+        return self.fields() | {"next": tick_after(self.cron.expression, self.cron.timezone, now)}
+
+
+def decode(view: Fields, payload: bytes | None = None) -> Schedule:
+    run = orjson.loads(view["run"])
+    x = orjson.loads(run["x"])
+    return Schedule(
+        name=view["name"],
+        task=view["task"],
+        queue=view["queue"],
+        cron=view["cron"],
+        timezone=view["timezone"],
+        overlap="skip" if view["skip_overlap"] else "allow",
+        catch_up=view["catch_up"],
+        paused=view["paused"],
+        next_run=None if view["paused"] else from_ms(view["next"]),
+        priority=run.get("priority"),
+        max_retries=x.get("max_retries"),
+        timeout=timedelta(milliseconds=x["timeout"]) if "timeout" in x else None,
+        app=view.get("app"),
+        edited="edited" in view,
+        served=view["served"],
+        last_run=from_ms(view["last"]) if "last" in view else None,
+        last_job_id=view.get("job"),
+        fired=view.get("fired", 0),
+        skipped=view.get("skipped", 0),
+        problem=view.get("problem"),
+        payload=payload,
+    )
+
+
+def clock() -> Plan[int]:
+    """Redis's time, in ms."""
+    now: int = (yield from call("read_schedules", name=""))[0]["now"]
+    return now
+
+
+def _read(name: str) -> Plan[tuple[Fields, bytes, int]]:
+    reply, bodies = yield from call("read_schedules", name=name)
+    if not reply["schedules"]:
+        raise NotFound(f"schedule not found: {name}")
+    return reply["schedules"][0], bodies[0], reply["now"]
+
+
+def read(name: str) -> Plan[Schedule]:
+    view, payload, _ = yield from _read(name)
+    return decode(view, payload)
+
+
+def read_all() -> Plan[list[Schedule]]:
+    found: dict[str, Fields] = {}
+    cursor = "0"
+    while True:
+        reply, _ = yield from call("read_schedules", cursor=cursor)
+        found.update((view["name"], view) for view in reply["schedules"])
+        if (cursor := reply["cursor"]) == "0":
+            return [decode(found[name]) for name in sorted(found)]
+
+
+def _entry(action: str, name: str) -> str:
+    return audit.entry(f"periodic_{action}", f"schedule:{name}")
+
+
+def put(definition: Definition, payload: bytes) -> Plan[Schedule]:
+    name, fields = definition.name, definition.starting((yield from clock()))
+    reply, _ = yield from call(
+        "change_schedule", [payload], action="put", name=name, definition=fields, audit=_entry("put", name)
+    )
+    return decode(reply["schedule"], payload)
+
+
+def change(action: Literal["pause", "delete"], name: str) -> Plan[Schedule]:
+    reply, _ = yield from call("change_schedule", action=action, name=name, audit=_entry(action, name))
+    return decode(reply["schedule"])
+
+
+def resume(name: str) -> Plan[Schedule]:
+    while True:
+        view, _, now = yield from _read(name)
+        reply, _ = yield from call(
+            "change_schedule",
+            action="resume",
+            name=name,
+            revision=view["revision"],
+            next=tick_after(view["cron"], view["timezone"], now),
+            audit=_entry("resume", name),
+        )
+        if "schedule" in reply:
+            return decode(reply["schedule"])
+
+
+def _fire(view: Fields, payload: bytes, job_id: str, tick: int, **fields: object) -> Plan[Fields]:
+    label = orjson.dumps({"headers": {"flexiq-schedule": view["name"], "flexiq-tick": format_instant(from_ms(tick))}})
+    reply, _ = yield from call(
+        "fire_schedule", [job_id, payload, label], name=view["name"], revision=view["revision"], **fields
+    )
+    return reply
+
+
+def trigger(name: str) -> Plan[str]:
+    """Returns the job's id."""
+    while True:
+        (view, payload, now), job_id = (yield from _read(name)), new_id()
+        if "stale" not in (yield from _fire(view, payload, job_id, now, trigger=True, audit=_entry("trigger", name))):
+            return job_id
+
+
+def fire(view: Fields, payload: bytes, now: int) -> Plan[tuple[str | None, str | None]]:
+    """Fires a due tick, for all the ticks up to `now`. Returns why it was skipped, and any new problem."""
+    fields: Fields
+    try:
+        fields = {"next": tick_after(view["cron"], view["timezone"], now)}
+    except InvalidRequest as error:  # this machine may lack the zone
+        fields = {"problem": str(error)}
+    reply = yield from _fire(view, payload, new_id(), view["next"], **fields)
+    return reply.get("skipped"), reply.get("problem")
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """One version of an app's code, as far as its schedules go."""
+
+    module: str
+    named: bool
+    """Whether `module` is a name that the user chose, and so is the app's alone."""
+    tasks: Sequence[str]
+    digest: str
+    schedules: Sequence[tuple[Definition, str, bytes]]
+    """Each with the digest of its declaration, and its payload."""
+    grace: int
+    """How long, in ms, a newer release stays in force after its last worker has gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    app: str
+    in_force: bool
+    conflicts: dict[str, str]
+
+
+def declare(release: Release, *, starting: bool) -> Plan[Standing]:
+    now = (yield from clock()) if release.schedules else 0
+    reply, _ = yield from call(
+        "declare_schedules",
+        [payload for _, _, payload in release.schedules],
+        module=release.module,
+        named=release.named,
+        tasks=release.tasks,
+        release=release.digest,
+        starting=starting,
+        grace=release.grace,
+        schedules=[definition.starting(now) | {"declared": digest} for definition, digest, _ in release.schedules],
+    )
+    return Standing(reply["app"], reply["in_force"], dict(reply["conflicts"]))

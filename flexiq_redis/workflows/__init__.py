@@ -1,0 +1,1 @@
+"""Durable state machines, written in YAML, whose steps are jobs."""

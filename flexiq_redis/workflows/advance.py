@@ -1,0 +1,44 @@
+"""Moves runs on. Supervisors, shell consumers and readers all do this, so a run needs no process of its own."""
+
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import FlexiqError, RedisUnavailable
+from flexiq_redis.store import due, runs
+from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.runs import Snapshot
+from flexiq_redis.workflows import catalogue
+from flexiq_redis.workflows.machine import Machine
+
+_MAX_ROUNDS = 20
+
+
+def advance(run: Snapshot, codec: Codec, *, taken: bool = True) -> Plan[bool]:
+    """Takes one step, if one is due. Returns whether it did. A run that was `taken` is always filed again."""
+    try:
+        decision = yield from Machine(run, (yield from catalogue.load(run.digest)), codec).decide()
+    except RedisUnavailable:
+        raise
+    except Exception as error:  # a missing key, say; one run that cannot move must not hold up the others
+        if taken:
+            yield from runs.postpone(run, str(error) if isinstance(error, FlexiqError) else type(error).__name__)
+        return False
+    if decision:
+        return (yield from runs.advance(run, decision))
+    if taken:
+        visit = run.state.get("visit", {})
+        yield from runs.rest(run, visit.get("retry_at") or visit.get("deadline"))
+    return False
+
+
+def carry_out(codec: Codec) -> Plan[int]:
+    """Advances due runs, and returns how many steps it took. What it cannot do stays due."""
+    steps = 0
+    try:
+        for _ in range(_MAX_ROUNDS):
+            before = steps
+            for run in (yield from due.take([], due.sealers(codec))).runs:
+                steps += yield from advance(run, codec)
+            if steps == before:
+                break
+    except FlexiqError:  # the caller's own request has gone through, and must not seem to have failed
+        pass
+    return steps

@@ -1,0 +1,126 @@
+"""`queue.workflows`: definitions and their runs."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from flexiq_redis.client.actions import idempotent_id
+from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.model import names
+from flexiq_redis.model.errors import InvalidRequest, KeyMissing
+from flexiq_redis.model.ids import new_id
+from flexiq_redis.model.job import Page
+from flexiq_redis.model.workflow import RUN_PREFIX, RunInfo, RunStatus, Workflow, WorkflowVersions
+from flexiq_redis.store import runs
+from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.runs import Decision, Snapshot
+from flexiq_redis.store.text import unpack_summary
+from flexiq_redis.workflows import catalogue, definition, reader, report, values
+from flexiq_redis.workflows.machine import Machine
+from flexiq_redis.workflows.run import Run
+
+_MAX_WINDOWS = 20
+
+
+def _read_file(path: PathLike[str]) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read(reader.MAX_BYTES + 1)
+    except (OSError, UnicodeDecodeError) as error:
+        raise InvalidRequest(f"cannot read {path} as UTF-8 text: {error}") from None
+
+
+def _status(word: str) -> RunStatus:
+    try:
+        return RunStatus(word.lower().removeprefix("run_status_"))
+    except ValueError:
+        raise InvalidRequest(f"unknown status {word!r:.80}; choose from {', '.join(RunStatus)}") from None
+
+
+def _find(name: str, version: str | None) -> Plan[tuple[str, int]]:
+    version = None if version is None else names.plain_name(version, "version")
+    return runs.find(names.plain_name(name, "workflow name"), version)
+
+
+class Workflows(Subject):
+    def run(self, run: Run | str) -> Run:
+        """A handle on a run, without asking Redis whether it exists."""
+        return Run(self._core, run.id if isinstance(run, Run) else run)
+
+    def _create(self, source: str | PathLike[str]) -> Plan[Workflow]:
+        """Checks and stores a definition, given as YAML text or a `Path`. Storing the same again changes nothing."""
+        if not isinstance(source, str | PathLike):
+            raise InvalidRequest(f"a definition must be YAML text or a Path, not {type(source).__name__}")
+        workflow = definition.parse(source if isinstance(source, str) else _read_file(source))
+        yield from catalogue.save(workflow)
+        return workflow
+
+    def _get(self, name: str, *, version: str | None = None) -> Plan[Workflow]:
+        digest, _ = yield from _find(name, version)
+        return (yield from catalogue.load(digest))
+
+    def _definitions(self) -> Plan[Sequence[WorkflowVersions]]:
+        return runs.workflows()
+
+    def _start(
+        self, name: str, data: Any = None, *, version: str | None = None, idempotency_key: str | None = None
+    ) -> Plan[Run]:
+        """Starts the version created last, or the one named. With a key that a stored run has, returns that run."""
+        return self._start_encoded(name, self._core.codec.encode_value(data), version, idempotency_key)
+
+    def _start_encoded(self, name: str, body: bytes, version: str | None, idempotency_key: str | None) -> Plan[Run]:
+        codec, body = self._core.codec, values.within_limit(body, "the run's input")
+        digest, now = yield from _find(name, version)
+        workflow = yield from catalogue.load(digest)
+        suffix = new_id() if idempotency_key is None else idempotent_id("workflow", name, idempotency_key)
+        run = Run(self._core, RUN_PREFIX + suffix)
+        blank = Snapshot(
+            id=run.id, workflow=name, version=workflow.version, digest=digest, now=now, created=now, input=body
+        )
+        try:
+            decision = yield from Machine(blank, workflow, codec).decide()
+        except KeyMissing:  # a server passes on what its client sealed, and a process with the key takes the first step
+            decision = Decision(due=now)
+        if decision is None or decision.ending:
+            error = decision and unpack_summary(decision.state["error"], codec)
+            raise InvalidRequest(f"this input cannot start {name}: {error}")
+        run.deduplicated = not (yield from runs.start(blank, values.sealer_of(body, codec), decision))
+        return run
+
+    def _status(self, run: Run | str, *, outputs: bool = False) -> Plan[RunInfo]:
+        """The run, its definition, each step's state and its history. `outputs` adds each step's output."""
+        return self.run(run)._info(outputs=outputs)
+
+    def _signal(self, run: Run | str, name: str, data: Any = None) -> Plan[RunInfo]:
+        return self.run(run)._signal(name, data)
+
+    def _cancel(self, run: Run | str) -> Plan[RunInfo]:
+        return self.run(run)._cancel()
+
+    def _list(
+        self,
+        *,
+        workflow: str | None = None,
+        status: RunStatus | str | None = None,
+        limit: int = 50,
+        page_token: str | None = None,
+    ) -> Plan[Page[RunInfo]]:
+        """Runs, newest first. A filter looks through a bounded stretch, so a short page may have a token."""
+        workflow = None if workflow is None else names.plain_name(workflow, "workflow name")
+        status, limit = None if status is None else _status(status), names.whole(limit, "limit", 1, 10_000)
+        found: list[Snapshot] = []
+        for _ in range(_MAX_WINDOWS):
+            more, page_token = yield from runs.window(workflow, status, page_token, limit - len(found))
+            found += more
+            if page_token is None or len(found) == limit:
+                break
+        return Page([report.summary(run, self._core.codec) for run in found], page_token)
+
+    create, acreate = twins(_create)
+    get, aget = twins(_get)
+    definitions, adefinitions = twins(_definitions)
+    start, astart = twins(_start)
+    status, astatus = twins(_status)
+    signal, asignal = twins(_signal)
+    cancel, acancel = twins(_cancel)
+    list, alist = twins(_list)

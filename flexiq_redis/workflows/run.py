@@ -1,0 +1,165 @@
+"""A handle on one run of a workflow."""
+
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from flexiq_redis.client.core import Core, stream_twins, twins
+from flexiq_redis.client.job import deadline_in
+from flexiq_redis.model import names
+from flexiq_redis.model.errors import InvalidRequest, KeyMissing, RedisRefused, RedisUnavailable, ResultTimeout
+from flexiq_redis.model.units import Duration
+from flexiq_redis.model.workflow import RunEvent, RunFailed, RunInfo, RunStatus
+from flexiq_redis.store import runs
+from flexiq_redis.store.plan import Emit, Plan, Sleep
+from flexiq_redis.store.runs import Reading
+from flexiq_redis.transport.subscription import Blocking, Subscription
+from flexiq_redis.workflows import catalogue, report, values
+from flexiq_redis.workflows.advance import advance, carry_out
+from flexiq_redis.workflows.machine import Machine, route
+
+_MAX_ADVANCES = 200
+
+
+class Run:
+    __slots__ = ("_core", "deduplicated", "id")
+
+    def __init__(self, core: Core, run_id: str) -> None:
+        self._core = core
+        self.id = names.text_name(run_id, "run id")
+        self.deduplicated = False
+        """Whether `start` found this run by its idempotency key, rather than creating it."""
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def _read(self, *, visits: bool = False, after: int | None = None) -> Plan[Reading]:
+        """First takes any step that is due, as no worker may be running."""
+        reading = yield from runs.read(self.id, visits=visits, after=after)
+        with suppress(RedisRefused):  # a user who may only read
+            for _ in range(_MAX_ADVANCES):
+                seen = reading.run
+                if not (yield from advance(seen, self._core.codec, taken=False)) and not seen.ending:
+                    break
+                reading = yield from runs.read(self.id, visits=visits, after=after)
+                if reading.run.revision == seen.revision:
+                    break
+        return reading
+
+    def _info(self, *, outputs: bool = False) -> Plan[RunInfo]:
+        """The run, its definition, each step's state and its history. `outputs` adds each step's output."""
+        reading = yield from self._read(visits=True, after=0)
+        return (yield from report.whole(reading, self._core.codec, outputs=outputs))
+
+    def _signal(self, name: str, data: Any = None) -> Plan[RunInfo]:
+        """A signal that comes early is kept for the step that waits for it."""
+        return self._signal_encoded(name, self._core.codec.encode_value(data))
+
+    def _signal_encoded(self, name: str, body: bytes) -> Plan[RunInfo]:
+        name, body = names.text_name(name, "a signal's type"), values.within_limit(body, "the signal's data")
+        workflow = yield from catalogue.load((yield from runs.read(self.id)).run.digest)
+        waits = [step for step in workflow.steps.values() if step.kind == "signal"]
+        if not (takers := [step for step in waits if step.target == name]):
+            known = ", ".join(sorted({step.target for step in waits})) or "none"
+            raise InvalidRequest(f"no step of {workflow.name} waits for the signal {name!r}; it takes: {known}")
+        outcome = None
+        with suppress(KeyMissing):  # a server cannot check what its client sealed
+            outcome = values.outcome_of(values.load(body, self._core.codec)) or "success"
+        if outcome and not any(route(step, outcome) for step in takers):
+            known = ", ".join(sorted({way for step in takers for way in step.transitions} - {"timeout"}))
+            raise InvalidRequest(
+                f"the signal {name!r} has no transition for the outcome {outcome!r:.80}; "
+                f'send data like {{"outcome": "…"}} with one of: {known}'
+            )
+        yield from runs.signal(self.id, name, body)
+        return (yield from self._info())
+
+    def _cancel(self) -> Plan[RunInfo]:
+        """Ends the run now, and cancels its step's job or run. A run that has ended is left as it is."""
+        codec = self._core.codec
+        while True:
+            run = (yield from runs.read(self.id)).run
+            decision = yield from Machine(run, (yield from catalogue.load(run.digest)), codec).decide(cancel=True)
+            if decision is None or (yield from runs.advance(run, decision, audited="workflow_cancel")):
+                break
+        if run.parent or "child" in run.state.get("visit", ()):
+            yield from carry_out(codec)
+        return (yield from self._info())
+
+    def _watch(self, deadline: float | None, *, emit: bool, heartbeats: bool = False) -> Plan[None]:
+        """Reads the run again whenever it has changed, and now and then in case it is due with no worker near."""
+        transport = self._core.transport
+        subscription = Subscription(transport, [transport.keys.inbox_channel(self.id)])
+        known, reached, listening = 0, False, False
+        try:
+            while True:
+                try:
+                    reading = yield from self._read(after=known if emit else None)
+                    run, known, reached = reading.run, reading.run.events, True
+                    events = [report.event(self.id, stored, self._core.codec) for stored in reading.events]
+                    yield Emit(events or ([None] if heartbeats else []))
+                    if run.finished:
+                        return
+                    if deadline is not None and monotonic() >= deadline:
+                        raise ResultTimeout(f"run {self.id} has not ended yet: it is {run.status} at {run.step}")
+                    if listening:
+                        yield from _hear(subscription, deadline)
+                    else:
+                        yield Blocking(subscription.open)
+                        listening = True
+                except ResultTimeout:
+                    raise
+                except OSError as error:
+                    if isinstance(error, RedisUnavailable) and (not reached or monotonic() >= (deadline or 2**53)):
+                        raise
+                    listening = False
+                    yield Sleep(0.1)
+        finally:
+            subscription.close()
+
+    def _follow(self) -> Plan[None]:
+        """The run's history, then each event as it happens, until the run has ended."""
+        return self._watch(None, emit=True)
+
+    def _join(self, timeout: Duration | None = None) -> Plan[RunInfo]:
+        """Waits for the run to end, in whatever way. Raises NotFound or ResultTimeout."""
+        yield from self._watch(deadline_in(timeout), emit=False)
+        return (yield from self._info())
+
+    def _result(self, timeout: Duration | None = None) -> Plan[Any]:
+        """Waits for the last step's output. Raises RunFailed, NotFound or ResultTimeout."""
+        run = yield from self._join(timeout)
+        if run.status is not RunStatus.COMPLETED:
+            raise RunFailed(f"run {run.id} ({run.workflow}) is {run.status}: {run.error or run.terminal}")
+        return self._core.codec.decode_value(run.output or b"")
+
+    info, ainfo = twins(_info)
+    signal, asignal = twins(_signal)
+    cancel, acancel = twins(_cancel)
+    join, ajoin = twins(_join)
+    result, aresult = twins(_result)
+    follow, afollow = stream_twins(_follow, RunEvent)
+
+    @property
+    def status(self) -> RunStatus:
+        return RunStatus(self._core.transport.run(self._read()).run.status)
+
+    async def astatus(self) -> RunStatus:
+        return RunStatus((await self._core.transport.arun(self._read())).run.status)
+
+
+def _hear(subscription: Subscription, deadline: float | None) -> Plan[None]:
+    """Returns when there is news, at the deadline, or when the connection has been checked."""
+    while True:
+        subscription.ping_due = min(subscription.ping_due, deadline or subscription.ping_due)
+        heard = yield subscription
+        if heard.messages or heard.pong or monotonic() >= (deadline or float("inf")):
+            return
+        if monotonic() >= subscription.ping_due:
+            yield Blocking(subscription.ping)

@@ -1,0 +1,37 @@
+-- flags: allow-oom
+-- Registers a worker's release, and if it wins (see releases) makes the app's schedules those of its code.
+--
+-- In:  module, named, tasks, release, starting, grace (ms); schedules (definitions, each with next and
+--      declared), whose payloads are the bodies.
+-- Out: app (its id), in_force, conflicts (the app that holds each name which this one could not take).
+local context = require("context")
+local releases = require("releases")
+local schedules = require("schedules")
+
+local request = context.request
+
+return require("receipt").once(function()
+  local app, conflicts = releases.identify(request.module, request.named, request.tasks, request.release), {}
+  local wins = releases.attend(app, request.release, request.grace, request.starting)
+  if wins then
+    if app.current ~= request.release then app.current, app.deleted = request.release, {} end
+    local names = {}
+    for i, given in ipairs(request.schedules) do
+      local name, stored = given.name, schedules.get(given.name)
+      local owner = stored and stored.app
+      names[name] = true
+      if owner and owner ~= app.id and releases.running(owner, request.grace) then
+        conflicts[name] = owner
+      elseif not app.deleted[name] and (owner ~= app.id or stored.declared ~= given.declared) then
+        schedules.put(given, ARGV[3 + i], app.id)
+      end
+    end
+    for name in pairs(app.names) do
+      local stored = not names[name] and schedules.get(name)
+      if stored and stored.app == app.id then schedules.remove(stored) end
+    end
+    app.names = names
+  end
+  releases.save(app)
+  return { app = app.id, in_force = wins, conflicts = conflicts }
+end)
