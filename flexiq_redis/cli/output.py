@@ -34,7 +34,8 @@ def note(line: str) -> None:
 
 def complain(error: FlexiqError) -> None:
     """The error's line, and then its notes, which say what to do."""
-    note(f"error: {error.kind}: {error} ({error.reason})")
+    scope = f", scope={named}" if (named := getattr(error, "scope", None)) else ""
+    note(f"error: {error.kind}: {error} ({error.reason}{scope})")
     for remark in getattr(error, "__notes__", ()):
         for line in remark.strip().splitlines():
             note(f"  {line}")

@@ -1,0 +1,98 @@
+"""Runs the application under uvicorn until a signal stops it."""
+
+import logging
+import os
+import signal
+import socket
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.tokens import ServerUnavailable
+from flexiq_redis.server.app import create_app
+from flexiq_redis.server.state import Server
+
+_GRACE_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Listener:
+    host: str = "127.0.0.1"
+    port: int = 8787
+    path: str | None = None
+    """A Unix socket, in place of host and port."""
+    cert: str | None = None
+    key: str | None = None
+    client_ca: str | None = None
+
+    def bind(self) -> tuple[socket.socket, str]:
+        """The socket, and the endpoint that leads to it."""
+        try:
+            if self.path:
+                _remove_if_stale(self.path)
+                return socket.create_server(self.path, family=socket.AF_UNIX), f"unix:{os.path.abspath(self.path)}"
+            family, host = (socket.AF_INET6, f"[{self.host}]") if ":" in self.host else (socket.AF_INET, self.host)
+            sock = socket.create_server((self.host, self.port), family=family)
+        except OSError as error:
+            raise ServerUnavailable(f"cannot listen on {self.path or f'{self.host}:{self.port}'}: {error}") from None
+        return sock, f"{'https' if self.cert else 'http'}://{host}:{sock.getsockname()[1]}"
+
+
+def _remove_if_stale(path: str) -> None:
+    if Path(path).is_socket():
+        with socket.socket(socket.AF_UNIX) as probe:
+            try:
+                probe.connect(path)
+            except ConnectionRefusedError:
+                os.unlink(path)
+
+
+class _Uvicorn(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, server: Server, announce: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._server, self._announce = server, announce
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._announce()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._server.closing = True  # uvicorn waits for open responses, and a stream has no end of its own
+        await super().shutdown(sockets)
+
+
+def run(server: Server, listener: Listener, announce: Callable[[str], None]) -> None:
+    """`announce` is given the endpoint once requests are being answered."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    config = uvicorn.Config(
+        create_app(server),
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+        ssl_certfile=listener.cert,
+        ssl_keyfile=listener.key,
+        ssl_ca_certs=listener.client_ca,
+        ssl_cert_reqs=ssl.CERT_REQUIRED if listener.client_ca else ssl.CERT_NONE,
+    )
+    try:
+        config.load()
+    except ssl.SSLError as error:
+        raise InvalidRequest(f"the TLS files must be a PEM certificate, its key and a CA bundle: {error}") from None
+    sock, endpoint = listener.bind()
+    # Having shut down, uvicorn raises the signal again for the handler that it found.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    try:
+        _Uvicorn(config, server, lambda: announce(endpoint)).run([sock])
+    finally:
+        if listener.path:
+            with suppress(FileNotFoundError):
+                os.unlink(listener.path)

@@ -1,0 +1,73 @@
+"""Reading a request's JSON, and answering with JSON."""
+
+import asyncio
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+
+import orjson
+from starlette.requests import Request
+from starlette.responses import Response
+
+from flexiq_redis.api.wire import Document, error_document
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import FlexiqError, InvalidRequest, PayloadTooLarge, UndecodablePayload
+from flexiq_redis.model.tokens import ScopeDenied
+
+MAX_BODY = 32 * 1024 * 1024
+"""Room for the largest payload in base64."""
+PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+_BODY_SECONDS = 120
+_STATUSES = {
+    "InvalidArgument": 400,
+    "Unauthenticated": 401,
+    "PermissionDenied": 403,
+    "NotFound": 404,
+    "AlreadyExists": 409,
+    "FailedPrecondition": 409,
+    "Aborted": 409,
+    "Cancelled": 409,
+    "DataLoss": 422,
+    "ResourceExhausted": 429,
+    "Unavailable": 503,
+    "DeadlineExceeded": 504,
+}
+_parse = Codec().decode_value  # unlike orjson alone, it never rounds a long integer
+
+
+async def read_object(request: Request, limit: int = MAX_BODY) -> Document:
+    """The body, whatever its Content-Type says. None at all is an empty object."""
+    body, declared = bytearray(), int(request.headers.get("content-length", 0))
+    if declared <= limit:
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > limit:
+                        break
+        except TimeoutError:
+            raise InvalidRequest(f"the body did not arrive within {_BODY_SECONDS} s") from None
+    if max(declared, len(body)) > limit:
+        raise PayloadTooLarge(f"the body is above the limit of {limit:,} bytes")
+    text = bytes(body).removeprefix(BOM_UTF8).lstrip() or b"{}"
+    if not text.startswith(b"{"):
+        raise InvalidRequest("the body must be a JSON object")
+    try:
+        given: Document = _parse(text)
+    except UndecodablePayload as error:
+        raise InvalidRequest(str(error).replace("the payload", "the body", 1)) from None
+    return given
+
+
+def answer(document: Document, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(orjson.dumps(document), status, {**PRIVATE, **(headers or {})}, "application/json")
+
+
+def refusal_document(error: FlexiqError) -> Document:
+    scope = {"metadata": {"scope": error.scope}} if isinstance(error, ScopeDenied) and error.scope else {}
+    return {"error": error_document(error) | scope}
+
+
+def refusal(error: FlexiqError) -> Response:
+    status = 413 if isinstance(error, PayloadTooLarge) else _STATUSES.get(error.kind, 500)
+    return answer(refusal_document(error), status, {"www-authenticate": "Bearer"} if status == 401 else None)

@@ -1,0 +1,64 @@
+"""What the parts of one server process share."""
+
+import logging
+from base64 import b64encode
+from collections.abc import Mapping
+from time import monotonic
+from typing import Any
+
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.codec import Codec, is_sealed
+from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
+from flexiq_redis.model.tokens import TRUST_SECONDS, Token
+from flexiq_redis.store import tokens
+
+log = logging.getLogger("flexiq_redis.server")
+
+_MAX_TRUSTED = 10_000
+
+
+class _Forwarding(Codec):
+    """Spells sealed error text as `(encrypted BASE64)`, for a caller that can open it."""
+
+    def unseal(self, data: bytes) -> bytes:
+        return b"(encrypted %b)" % b64encode(data) if is_sealed(data) else data
+
+
+def _keyless(like: Queue, codec: type[Codec]) -> Queue:
+    queue = Queue(timeout=like._core.timeout, **like._producer.defaults)
+    queue._core.reconfigure(like._core.settings)
+    queue.codec = queue._core.codec = codec(max_bytes=like.codec.max_bytes)
+    return queue
+
+
+class Server:
+    def __init__(self, queue: Queue, *, read_only: bool = False, options: Mapping[str, Any] | None = None) -> None:
+        self.queue = _keyless(queue, Codec)
+        """Connects as the given Queue does, but has none of its tasks, hooks or encryption keys."""
+        self.forwarding_queue = _keyless(queue, _Forwarding)
+        self.read_only = read_only
+        self.options = options or {}
+        """The flags of `serve` that belong to its services, by their Python names."""
+        self.closing = False
+        self._trusted: dict[str, tuple[Token, float]] = {}
+
+    async def authenticate(self, secret: str) -> Token:
+        """Raises Unauthenticated."""
+        now = monotonic()
+        if (trusted := self._trusted.get(secret)) and now < trusted[1]:
+            return trusted[0]
+        self._trusted.pop(secret, None)
+        try:
+            token, lasts = await self.queue._core.transport.arun(tokens.verify(secret))
+        except (RedisUnavailable, RedisRefused) as error:
+            log.warning("cannot check a token: %s", error)
+            # The caller is still a stranger, and is not told where Redis is.
+            raise RedisUnavailable("the server cannot use Redis; its log says why") from None
+        if len(self._trusted) >= _MAX_TRUSTED:
+            self._trusted.clear()
+        self._trusted[secret] = token, now + min(TRUST_SECONDS, lasts)
+        return token
+
+    def close(self) -> None:
+        self.queue.close()
+        self.forwarding_queue.close()
