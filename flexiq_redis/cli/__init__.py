@@ -33,6 +33,7 @@ COMMANDS = {
         "throughput": "queues:throughput",
         "workers": "workers:workers",
         "audit": "audit:audit",
+        "bench": "bench:bench",
         "doctor": "health:doctor",
         "cluster": "health:cluster",
     },
@@ -65,6 +66,7 @@ COMMANDS = {
     "Serve": {
         "serve": "serve:serve",
         "tokens": "tokens:tokens",
+        "webhooks": "webhooks:webhooks",
     },
     "Set up": {
         "init": "config:init",

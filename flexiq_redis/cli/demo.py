@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from threading import Thread
@@ -66,6 +67,8 @@ def demo(_session: Session) -> None:
         running.start()
         cleanup.callback(running.join)
         cleanup.callback(worker.stop)
+        while running.is_alive() and not session.queue.tasks.list():  # a worker registers its tasks once it is up
+            time.sleep(0.02)
         say(f"Started a private Redis on port {server.port}, and a worker. This is what 'flexiq-redis tail' shows.")
         events = cleanup.enter_context(closing(session.stream("events.tail")))
         next(events)
