@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from flexiq_redis.model.limits import BatchSettings, QueueSettings, Quota, Retention, TaskSettings
     from flexiq_redis.model.options import Backoff, JobSpec
     from flexiq_redis.model.schedule import Schedule
+    from flexiq_redis.model.webhook import Webhook
     from flexiq_redis.model.workflow import Action, RunEvent, RunFailed, RunInfo, RunStatus
     from flexiq_redis.workflows.run import Run
 
@@ -100,6 +101,7 @@ __all__ = [
     "UndecodablePayload",
     "UnsupportedValue",
     "Waiting",
+    "Webhook",
     "WrongState",
     "chain",
     "chord",
@@ -114,6 +116,7 @@ _MODULES = (
     "model.limits",
     "model.options",
     "model.schedule",
+    "model.webhook",
     "model.workflow",
     "client.current",
     "client.hooks",

@@ -41,6 +41,7 @@ AREAS = {
     "periodic": "flexiq_redis.api.schedules",
     "actions": "flexiq_redis.api.actions",
     "workflows": "flexiq_redis.api.workflows",
+    "webhooks": "flexiq_redis.api.webhooks",
     "health": "flexiq_redis.api.health",
 }
 """The module of each area. It is imported when one of its operations is first wanted."""

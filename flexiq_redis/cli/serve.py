@@ -8,6 +8,7 @@ import click
 from flexiq_redis.cli.command import command
 from flexiq_redis.cli.output import note
 from flexiq_redis.cli.session import Session
+from flexiq_redis.cli.webhooks import delivery_options
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -20,6 +21,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @click.option("--key", type=_FILE, help="Its key.")
 @click.option("--client-ca", type=_FILE, help="Also require a client certificate that this CA signed.")
 @click.option("--read-only", is_flag=True, help="Refuse operators' changes. Enqueueing and consuming still work.")
+@delivery_options()
 def serve(
     session: Session,
     host: str,
@@ -36,7 +38,7 @@ def serve(
     Every request needs a token: see 'flexiq-redis tokens create'. It keeps no state, so several can run.
     """
     session.require_redis("serve")
-    if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
+    if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client", "aiohttp"))):
         raise click.ClickException("serve needs the server extra: pip install 'flexiq-redis[server]'")
     if (key or client_ca) and not cert:
         raise click.UsageError("--key and --client-ca need --cert")

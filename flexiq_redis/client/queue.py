@@ -25,6 +25,7 @@ from flexiq_redis.client.settings import Settings
 from flexiq_redis.client.task import Task
 from flexiq_redis.client.tokens import Tokens
 from flexiq_redis.client.transaction import Transaction
+from flexiq_redis.client.webhooks import Webhooks
 from flexiq_redis.client.workers import Workers
 from flexiq_redis.model.codec import MAX_BYTES, Codec
 from flexiq_redis.model.errors import InvalidRequest
@@ -103,6 +104,7 @@ class Queue:
         self.retention = Retentions(core)
         self.audit = Audit(core)
         self.tokens = Tokens(core)
+        self.webhooks = Webhooks(core)
         self.schedules = Schedules(core, self._producer)
         self.actions = Actions(core, self._producer)
 

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotFound
-from flexiq_redis.server import dashboard, endpoint, login, metrics, openapi
+from flexiq_redis.server import dashboard, endpoint, login, metrics, openapi, webhooks
 from flexiq_redis.server.messages import answer, refusal, refusal_document
 from flexiq_redis.server.state import Server, log
 from flexiq_redis.store.jobs import ping
@@ -24,11 +24,12 @@ ROUTES: list[Callable[[Server], list[BaseRoute]]] = [
     login.routes,
     metrics.routes,
     openapi.routes,
+    webhooks.routes,
     dashboard.routes,
 ]
 """Tried in order. An endpoint may raise FlexiqError, which becomes a refusal in JSON."""
 
-SERVICES: list[Service] = []
+SERVICES: list[Service] = [webhooks.deliver]
 """Each runs beside the routes, is started again if it raises, and is cancelled when the server stops."""
 
 _RESTART_SECONDS = 1

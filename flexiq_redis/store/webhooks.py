@@ -1,0 +1,143 @@
+"""Webhook registrations, and the claims that are delivered to them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Literal
+
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.job import JobInfo, Outcome
+from flexiq_redis.model.units import from_ms
+from flexiq_redis.model.webhook import Webhook
+from flexiq_redis.store import audit, claims, views
+from flexiq_redis.store.claims import Report
+from flexiq_redis.store.keyspace import wake_token
+from flexiq_redis.store.plan import Fields, Plan, Pop, call, given
+
+MAX_WEBHOOKS = 100
+MARGIN_MS = 5000
+"""How long a lease outlasts its request: the time a server has to record the response."""
+
+ACCEPTED: Report = {"kind": "accept"}, b""
+HEARTBEAT: Report = {"kind": "heartbeat"}, b""
+DEFERRED: Report = {"kind": "defer"}, b""
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A registration as it stood when a delivery was claimed."""
+
+    name: str
+    url: str = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+    request_timeout: timedelta
+    heartbeat_interval: timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """What one request carries."""
+
+    endpoint: Endpoint
+    jobs: Sequence[tuple[JobInfo, str]] = field(repr=False)
+    """Each with its receipt."""
+    batch: bool
+    probe: bool
+    """Whether the endpoint was already known to be down."""
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    deliveries: list[Delivery]
+    rest: Pop | None
+    """What to wait for before claiming again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """What a request showed of its endpoint. Three that are faulty in a row count as down."""
+
+    state: Literal["up", "faulty", "down"]
+    error: str | None = None
+    retry_after_ms: int | None = None
+
+
+def _webhook(view: Fields) -> Webhook:
+    address, _, query = view["url"].partition("?")
+    return Webhook(
+        name=view["name"],
+        url=f"{address}?..." if query else address,
+        queues=dict(view["queues"]),
+        concurrency=view["concurrency"],
+        batch_types=tuple(view["batch_types"]),
+        request_timeout=timedelta(milliseconds=view["request_timeout"]),
+        heartbeat_interval=timedelta(milliseconds=view["heartbeat"]),
+        paused=view["paused"],
+        secret_count=view["secret_count"],
+        in_flight=view["in_flight"],
+        retry_at=from_ms(view["retry_at"]) if "retry_at" in view else None,
+        last_error=view.get("error"),
+    )
+
+
+def change(action: Literal["add", "pause", "resume", "delete"], name: str, hook: Fields | None = None) -> Plan[Webhook]:
+    entry = audit.entry(f"webhook_{action}", f"webhook:{name}")
+    reply, _ = yield from call("change_webhook", action=action, name=name, hook=hook, most=MAX_WEBHOOKS, audit=entry)
+    return _webhook(reply)
+
+
+def names() -> Plan[list[str]]:
+    reply, _ = yield from call("read_webhooks")
+    return sorted(reply["names"])
+
+
+def read_all() -> Plan[list[Webhook]]:
+    found = []
+    for name in (yield from names()):
+        reply, _ = yield from call("read_webhooks", name=name)
+        if "webhook" in reply:
+            found.append(_webhook(reply["webhook"]))
+    return found
+
+
+def await_addition(seconds: float) -> Plan[None]:
+    yield Pop(["webhooks:added"], seconds)
+
+
+def claim(name: str, codec: Codec, longest_rest: float) -> Plan[Round | None]:
+    """None if the webhook has been deleted."""
+    reply, bodies = yield from call(
+        "claim_webhook",
+        name=name,
+        # The receipt, which holds this, is the receiver's only credential for its later calls.
+        lease=f"webhook:{name}/{os.urandom(16).hex()}",
+        turn=int.from_bytes(os.urandom(3)),
+        margin=MARGIN_MS,
+    )
+    if reply.get("gone"):
+        return None
+    haul = yield from claims.read_haul(reply, bodies, codec)
+    deliveries = []
+    if hook := reply.get("hook"):
+        timeout, heartbeat = (timedelta(milliseconds=hook[part]) for part in ("request_timeout", "heartbeat"))
+        endpoint = Endpoint(name, hook["url"], tuple(hook["secrets"]), timeout, heartbeat)
+        deliveries = [
+            Delivery(endpoint, haul.jobs[offset : offset + count], batch, reply["probe"])
+            for offset, count, batch in reply["deliveries"]
+        ]
+    if haul.more or haul.wait == 0:
+        return Round(deliveries, None)
+    tokens = [f"webhooks:wake:{name}", *(wake_token(queue, f"*webhook:{name}") for queue, _ in reply["queues"])]
+    return Round(deliveries, Pop(tokens, min(haul.wait or longest_rest, longest_rest)))
+
+
+def settle(
+    reports: Sequence[tuple[str, Report]], codec: Codec, name: str | None = None, health: Health | None = None
+) -> Plan[list[Outcome]]:
+    """Applies a report to each receipt, and with `health` notes how the endpoint of `name` is."""
+    bodies: list[bytes] = []
+    fields = [claims.attach(report, bodies, **(claims.open_receipt(receipt) or {})) for receipt, report in reports]
+    said = health and given(state=health.state, error=health.error, retry_after=health.retry_after_ms)
+    reply, _ = yield from call("settle_webhook", bodies, reports=fields, name=name, health=said)
+    return views.outcomes([report["id"] for report in fields], reply, codec)
