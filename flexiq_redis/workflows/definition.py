@@ -77,7 +77,9 @@ class _Place:
         return word
 
     def whole(self, lowest: int, highest: int = MAX_DURATION_MS) -> int:
-        return self.checked(names.whole, self.node.value, "it", lowest, highest)
+        text = self.node.text or ""
+        value = int(text) if re.fullmatch("[0-9]{1,18}", text) else self.node.plain()  # it may be quoted
+        return self.checked(names.whole, value, "it", lowest, highest)
 
     def key(self, name: str) -> str:
         if not _NAME.fullmatch(name):

@@ -120,10 +120,12 @@ def read(text: str) -> Node:
         starts = (event for event in builder.events if isinstance(event, yaml.DocumentStartEvent))
         documents = [node for _ in starts if (node := builder.node(next(builder.events), 0)).value is not None]
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
+        mark = error.context_mark if "simple key" in str(error.context) else error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        # Shown escaped, as the cause is often a tab or a no-break space.
+        culprit = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
         hint = '; indent with spaces, and quote a value that starts with @, as in "@actions/name"'
-        problem = f"{error.problem}{hint if 'start any token' in str(error.problem) else ''}"
+        problem = f"{error.problem}, in {culprit!r:.120}{hint if 'start any token' in str(error.problem) else ''}"
         raise InvalidRequest(f"{place}it is not valid YAML: {problem}") from None
     except yaml.YAMLError as error:
         raise InvalidRequest(f"it is not valid YAML: {str(error).splitlines()[0]}") from None

@@ -109,7 +109,7 @@ class Run:
                     if deadline is not None and monotonic() >= deadline:
                         raise ResultTimeout(f"run {self.id} has not ended yet: it is {run.status} at {run.step}")
                     if listening:
-                        yield from _hear(subscription, deadline)
+                        yield from _hear(subscription, deadline, every_event=emit)
                     else:
                         yield Blocking(subscription.open)
                         listening = True
@@ -154,12 +154,13 @@ class Run:
         return RunStatus((await self._core.transport.arun(self._read())).run.status)
 
 
-def _hear(subscription: Subscription, deadline: float | None) -> Plan[None]:
+def _hear(subscription: Subscription, deadline: float | None, *, every_event: bool) -> Plan[None]:
     """Returns when there is news, at the deadline, or when the connection has been checked."""
     while True:
         subscription.ping_due = min(subscription.ping_due, deadline or subscription.ping_due)
         heard = yield subscription
-        if heard.messages or heard.pong or monotonic() >= (deadline or float("inf")):
+        news = heard.messages if every_event else any(heard.messages)  # only the end's message has a text
+        if news or heard.pong or monotonic() >= (deadline or float("inf")):
             return
         if monotonic() >= subscription.ping_due:
             yield Blocking(subscription.ping)

@@ -47,14 +47,15 @@ function runs.create(id, workflow, version, digest, sealer, input)
   redis.call("SADD", prefix .. "runs:sealers", sealer)
 end
 
-function runs.record(id, events)
+-- `last` tells those who only wait for the end.
+function runs.record(id, events, last)
   if #events == 0 then return end
   local key = steps.key(id)
   if redis.call("RPUSH", key .. ":events", unpack(events)) > MAX_EVENTS then
     redis.call("LTRIM", key .. ":events", -MAX_EVENTS, -1)
   end
   redis.call("HINCRBY", key, "events", #events)
-  redis.pcall("SPUBLISH", prefix .. ARGV[1] .. ":inbox:" .. id, "")
+  redis.pcall("SPUBLISH", prefix .. ARGV[1] .. ":inbox:" .. id, last and "end" or "")
 end
 
 local function start_child(id, sealer, child)
@@ -114,7 +115,7 @@ function runs.apply(run, decision)
   for field, value in pairs(decision.set) do redis.call("HSET", key, field, value) end
   for step, visit in pairs(decision.visits) do redis.call("HSET", key .. ":visits", step, visit) end
   redis.call("HINCRBY", key, "revision", 1)
-  runs.record(id, decision.events)
+  runs.record(id, decision.events, decision.ending)
   steps.remind(id, run.sealer, decision.due)
   if decision.child then start_child(id, run.sealer, decision.child) end
   if decision.ending then finish(run, decision.ending) end

@@ -29,6 +29,7 @@ STEP = '{run: "@actions/a", transitions: {success: flo.Completed}}'
         ("kind: Workflow", "kind: Processing", "line 1, kind: 'Processing' is not"),
         ('version: "1"\n', "", "the key 'version' is missing"),
         ("name: order", "name: !!python/object/apply:os.getcwd []", "line 2: tags such as"),
+        ("name: order", "name:\xa0order", "name:\\xa0order"),
         ("terminals:", "---\nterminals:", "a second document"),
     ],
 )
@@ -70,6 +71,10 @@ def test_yaml_past_a_limit_is_refused(text, message):
 )
 def test_files_as_people_save_them_read_alike(text):
     assert parse(text) == parse(ORDER)
+
+
+def test_a_number_may_be_quoted():
+    assert parse(ORDER.replace(": 500", ': "500"')) == parse(ORDER)
 
 
 def test_words_and_versions_stay_as_written():
