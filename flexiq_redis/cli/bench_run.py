@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from math import ceil
+from statistics import median
 from threading import Thread
 from time import monotonic, sleep
 
@@ -144,6 +145,7 @@ def measure(connection: Settings, seconds: float, tell: Callable[[str], None]) -
     with _scratch_namespace(connection) as settings:
         server = vitals(queue._core.transport)
         room = room_for_jobs(server.info)
+        round_trip = median(vitals(queue._core.transport).round_trip for _ in range(9))
         tell(f"Measuring {queue._core.target.where} with up to {room:,} jobs, in the namespace {settings.namespace}")
         # Pausing parks the backlog, so that the drain is timed without the worker's start.
         queue.tasks.pause(noop.name)
@@ -161,7 +163,7 @@ def measure(connection: Settings, seconds: float, tell: Callable[[str], None]) -
         return document(
             server=queue._core.target.where,
             server_version=version,
-            round_trip_ms=round(1000 * server.round_trip, 3),
+            round_trip_ms=round(1000 * round_trip, 3),
             enqueue_one=singly,
             enqueue_bulk=bulk,
             drain=drain | {"concurrency": config.concurrency},
