@@ -181,6 +181,8 @@ def enqueue_many(session: Session, path: str, **defaults: Any) -> None:
         raise
     known = f"; {tally.deduplicated:,} were there already" if tally.deduplicated else ""
     session.show(tally.document(done=True), lambda _: say(f"enqueued {plural(tally.enqueued, 'job')}{known}"))
+    if not tally.last_line:
+        note(f"note: {entries.source} holds no jobs")
     with suppress(FlexiqError):
         if tally.enqueued and (waiting := int(session.call("queues.stats", queue=defaults["queue"])["unserved"])):
             note(f"note: no running worker can take {plural(waiting, 'job')}; see 'flexiq-redis stats --by task'")

@@ -30,6 +30,7 @@ _OTHER_NAMES = {
 _OWN_NAMES = {field.name: camel(field.name) for field in fields(NewJob)}
 _KEYS = _OTHER_NAMES | _OWN_NAMES | {key: key for key in _OWN_NAMES.values()}
 _COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
+_NO_ENTRY = re.compile(r"\s*(?://|$)")
 
 
 def _to_job(entry: object, defaults: Document) -> Document:
@@ -79,10 +80,10 @@ class Entries:
         return job
 
     def from_array(self) -> list[Document]:
+        if not (text := _COMMENT_LINE.sub("", read_text(self._path))).strip():
+            raise InvalidRequest(f"{self.source} is empty")
         try:
-            entries = read_json(_COMMENT_LINE.sub("", read_text(self._path)))
-        except InvalidRequest:
-            raise
+            entries = read_json(text)
         except ValueError as error:
             hint = "; for JSON Lines use enqueue-many" if str(error).startswith("Extra data") else ""
             raise InvalidRequest(f"{self.source} is not valid JSON: {error}{hint}") from None
@@ -124,5 +125,5 @@ class Entries:
             unfinished.write(rest)
             if unfinished.tell() > MAX_LINE:
                 raise InvalidRequest(f"{self.source}, line {first}: it is longer than {MAX_LINE >> 20} MiB")
-            yield len(block), [(number, line) for number, line in enumerate(whole, first) if line.strip()]
+            yield len(block), [(number, line) for number, line in enumerate(whole, first) if not _NO_ENTRY.match(line)]
             first += len(whole)

@@ -66,18 +66,19 @@ def test_a_transactions_entries_can_depend_on_each_other(write):
         ('{"type": "a"}\n{"type": "b"}', 2, "use enqueue-many"),
         ("[" * 100_000, 2, "nested too deeply"),
         ('[{"type": "a"}]'.encode("utf-16"), 2, "not UTF-8"),
+        ("\ufeff\n", 2, "is empty"),
         ("[]", 2, "1 to 1000 jobs"),
         (json.dumps([{"type": "a"}] * 1001), 2, "not 1001"),
         ('[{"type": "a", "unique_key": "k"}, {"type": "b", "unique_key": "k"}]', 1, "entry 2"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_one_bad_entry_stops_the_whole_transaction(queue, write, text, status, said):
     assert said in run("enqueue-tx --file", write(text), status=status).stderr
     assert queue.stats().pending == 0
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\n \n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\n \n// a comment\n"])
 def test_many_lines_are_enqueued_in_order(queue, write, newline, monkeypatch):
     monkeypatch.setattr("flexiq_redis.cli.entries._BLOCK_BYTES", 7)
     text = "\ufeff" + newline.join(f'{{"args": ["é\u2028{n}"]}}' for n in range(20))

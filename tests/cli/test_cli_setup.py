@@ -29,12 +29,16 @@ def commands(command=main, path=()):
 
 def check_usage(example):
     """That the command exists, and takes the flags and values shown."""
-    words = shlex.split(re.split(r" [|<>#]|\)", example.partition("flexiq-redis ")[2])[0])
+    before, _, line = example.partition("flexiq-redis ")
+    words = shlex.split(re.split(r"\)" if before.endswith("$(") else " [|<>#]", line)[0])
     command = main
     while isinstance(command, click.Group):
         command = command.get_command(click.Context(command), words.pop(0))
     assert command is not None, example
-    command.make_context("example", ["1" if word.startswith("@") else word for word in words])  # no file is there
+    try:
+        command.make_context("example", words)
+    except click.BadParameter as error:
+        assert re.search("does not exist|No such file", error.message), example
 
 
 def test_every_command_has_help_with_an_example_that_parses():
@@ -47,7 +51,7 @@ def test_every_command_has_help_with_an_example_that_parses():
 @pytest.mark.parametrize("page", ["cli.md", "shell.md", "other-clis.md"])
 def test_the_manuals_examples_parse(page):
     blocks = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
-    examples = re.findall(r"flexiq-redis .*", blocks)
+    examples = re.findall(r".*flexiq-redis .*", blocks)
     assert examples
     for example in examples:
         check_usage(example)
