@@ -1,0 +1,61 @@
+// Follows the event stream in flat memory: every event is counted, and only the newest are kept.
+
+import { stream } from "../api.js";
+
+export const KEPT = 100;
+const RATE_WINDOW_MS = 3000;
+
+export class Feed {
+  /** connecting, live, reconnecting or refused. */
+  state = "connecting";
+  problem = "";
+  total = 0;
+  gaps = 0;
+  #items = [];
+  #serial = 0;
+  #position;
+  #samples = [];
+
+  /** Events and gaps, the newest first. */
+  get newest() {
+    return this.#items.slice(-KEPT).reverse();
+  }
+
+  /** Events a second, over the last few seconds' calls. */
+  rate() {
+    const now = performance.now();
+    this.#samples.push([now, this.total]);
+    while (now - this.#samples[0][0] > RATE_WINDOW_MS) this.#samples.shift();
+    const [then, total] = this.#samples[0];
+    return now > then ? ((this.total - total) * 1000) / (now - then) : 0;
+  }
+
+  #take(item) {
+    this.#position = item.position ?? this.#position;
+    if (item.notice === "following") this.state = "live";
+    else if (item.notice === "lost") this.state = "reconnecting";
+    else if (item.notice === "gap") this.gaps += 1;
+    else if (!item.notice) this.total += 1;
+    if (item.notice && item.notice !== "gap") return;
+    item.serial = this.#serial++;
+    if (this.#items.push(item) >= 10 * KEPT) this.#items = this.#items.slice(-KEPT);
+  }
+
+  /** Reconnects from where it was, so an interruption loses nothing unless the server says that it did. */
+  async follow(params, signal) {
+    let pause = 0;
+    while (!signal.aborted) {
+      try {
+        await stream("GET", "v1/events", { ...params, after: this.#position }, (item) => this.#take(item), signal);
+      } catch (error) {
+        if (error.status >= 400 && error.status < 500 && error.status !== 429) {
+          [this.state, this.problem] = ["refused", error.message];
+          return;
+        }
+      }
+      pause = this.state === "live" ? 250 : Math.min(2 * pause + 250, 5000);
+      this.state = "reconnecting";
+      await new Promise((resolve) => setTimeout(resolve, pause));
+    }
+  }
+}

@@ -1,0 +1,55 @@
+// Who is logged in, and what their token allows. The server decides; this only hides what it would refuse.
+
+import { del, get, post } from "./api.js";
+
+export const READERS = ["read", "produce", "inspect"];
+export const ADMIN = ["admin"];
+export const OWNERS = ["produce", "admin"];
+
+export let session = null;
+
+/** Reads `read` or `read:queue=mail-*,task=send`. */
+function parseGrant(text) {
+  const [, scope, queue, task] = /^([a-z]+):?(?:queue=(.*?))?(?:,?task=(.*))?$/s.exec(text);
+  return { scope, queue, task };
+}
+
+export async function resume() {
+  try {
+    const said = await get("session");
+    session = { ...said, grants: said.scopes.map(parseGrant) };
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    session = null;
+  }
+}
+
+export async function logIn(token) {
+  await post("session", { token });
+  await resume();
+  if (!session) throw new Error("The browser did not keep the login. Allow cookies for this site.");
+}
+
+export async function logOut() {
+  await del("session");
+  session = null;
+}
+
+const grantsOf = (scopes) => session.grants.filter((grant) => scopes.includes(grant.scope));
+const isPrefix = (pattern) => pattern?.endsWith("*");
+const matches = (pattern, name) => !pattern || (isPrefix(pattern) ? name?.startsWith(pattern.slice(0, -1)) : name === pattern);
+
+/** Whether the token has one of these scopes, however narrowed. */
+export const holds = (scopes) => grantsOf(scopes).length > 0;
+
+/** Whether one of them reaches this queue and task. Naming neither means the whole namespace. */
+export const may = (scopes, { queue, task } = {}) =>
+  grantsOf(scopes).some((grant) => matches(grant.queue, queue) && matches(grant.task, task));
+
+export const mayChange = (scopes = ADMIN, place = {}) => !session.readOnly && may(scopes, place);
+
+/** A filter that a narrowed token reaches, if one of its grants names it in full. */
+export function ownPlace(scopes) {
+  const grant = grantsOf(scopes).find(({ queue, task }) => !isPrefix(queue) && !isPrefix(task));
+  return grant && { queue: grant.queue, task: grant.task };
+}
