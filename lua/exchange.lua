@@ -3,11 +3,13 @@
 --
 -- In:  done and claims (sequence numbers and claims of the jobs that completed) with results (for each,
 --      its result's place in ARGV, or 0); reports (the other endings: see outcome.apply, each with seq
---      and claim); epoch; leaving; and an order (see claim). An exchange from an earlier epoch was left
---      on a socket that the worker gave up, and claims nothing.
+--      and claim); epoch; leaving; offer (make one, see offers, if this many slots stay free); and an
+--      order (see claim). An exchange from an earlier epoch was left on a socket that the worker gave
+--      up, and claims nothing.
 -- Out: the fields lost (the lease is gone) or stale; refused (claims that were no longer held); and
---      first (claim number), groups, turn, more, throttled, wait. Then, if jobs were claimed: kinds
---      (JSON), each job's index into those (none if there is one kind), sequence numbers and ids (as
+--      first (claim number), groups, turn, more, throttled, wait, offers (the change in the number of
+--      slots offered). Then, if jobs were claimed: kinds (JSON),
+--      each job's index into those (none if there is one kind), sequence numbers and ids (as
 --      lines), payloads, and the labels that kinds point to.
 -- Events: completed, retrying, dead, cancelled, released, ready, started.
 local commit = require("commit")
@@ -80,7 +82,12 @@ end
 
 commit.indexes()
 local claim = require("claim")
+local unused = request.offer and require("offers").withdraw(lease) or 0
+request.slots = request.slots + unused
 local haul = claim.take(request)
+local offered = request.offer and not haul.more and request.slots - #haul.jobs >= request.offer
+if offered then require("offers").make(lease, request.profile, request.queues) end
+reply.offers = (offered and 1 or 0) - unused
 for _, queue in ipairs(request.queues) do require("wake").spare(queue[1], request.profile) end
 commit.all()
 reply.turn, reply.more, reply.throttled, reply.wait = haul.turn, haul.more, haul.throttled, claim.wait(haul)

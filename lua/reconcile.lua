@@ -1,6 +1,6 @@
 -- flags: allow-oom
--- Raises a lease's epoch, which disarms any exchange left on an old socket, and releases the jobs that
--- its process does not really hold.
+-- Raises a lease's epoch, which disarms its offer and any exchange left on an old socket, and
+-- releases the jobs that its process does not really hold.
 --
 -- In:  lease, epoch, and either keep (the claims it holds, from the process itself) or started (the
 --      highest claim it has begun, from the supervisor of a stalled process); highest (claim seen).
@@ -16,6 +16,7 @@ if not epoch then return cjson.encode({ lost = true }) end
 if request.epoch <= epoch then return "{}" end
 
 redis.call("HSET", key, "epoch", context.int(request.epoch))
+require("offers").withdraw(request.lease)
 -- A promoted replica may not have heard of the latest claims, and must not issue their numbers again.
 meta.claims = math.max(meta.claims, request.highest or 0)
 local keep = {}

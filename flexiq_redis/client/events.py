@@ -164,7 +164,7 @@ def follow_jobs(core: Core, job_ids: Sequence[str], notices: bool) -> Plan[None]
             for letter in letters:
                 if isinstance(letter, FlexiqError):
                     raise letter
-                if letter:
+                if isinstance(letter, Event):
                     yield show(letter)
             if shown and notices and not letters:
                 yield Emit([Notice("idle") if inbox.live else Notice("lost", "stream lost; reconnecting")])

@@ -213,7 +213,7 @@ class FlowHandle:
         """Waits for the last step. If an earlier one died, raises that one's JobFailed."""
         core, deadline, values = self._core, deadline_in(timeout), []
         for job_id in self._output.ids:
-            job = yield from await_end(core, job_id, deadline, result=True)
+            job = yield from await_end(core, job_id, deadline, result=True, brief=True)
             if job.status is not JobStatus.COMPLETE:
                 with suppress(JobNotFound):
                     if job.cause and (root := (yield from jobs.read(job.cause, core.codec))).status is JobStatus.DEAD:

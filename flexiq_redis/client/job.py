@@ -1,5 +1,6 @@
 """A handle on one job."""
 
+from dataclasses import replace
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
@@ -31,8 +32,11 @@ def _worth_reading(letter: Letter) -> bool:
     return not isinstance(letter, Event) or letter.status.ended or letter.type is EventType.DELETED
 
 
-def await_end(core: Core, job_id: str, deadline: float | None, *, result: bool) -> Plan[JobInfo]:
-    """Reads the job once, and again only when told that it has ended or that news may have been missed."""
+def await_end(core: Core, job_id: str, deadline: float | None, *, result: bool, brief: bool = False) -> Plan[JobInfo]:
+    """Reads the job once, and again only when told that it has ended or that news may have been missed.
+
+    With `brief`, only the status and result of a completed job are sure to be fresh.
+    """
     inbox, job = core.inbox, None
     with inbox.mailbox([job_id]) as mailbox:
         stale = True
@@ -54,6 +58,9 @@ def await_end(core: Core, job_id: str, deadline: float | None, *, result: bool) 
             if left is not None and left <= 0:
                 raise ResultTimeout(f"job {job_id} has not ended yet")
             letters = yield Collect(inbox, mailbox, left)
+            for letter in letters:
+                if brief and job and isinstance(letter, bytes):
+                    return replace(job, status=JobStatus.COMPLETE, result=letter)
             stale = any(map(_worth_reading, letters))
 
 
@@ -95,7 +102,7 @@ class Job(Generic[R]):
         return await_end(self._core, self.id, deadline_in(timeout), result=result)
 
     def _value(self, timeout: Duration | None) -> Plan[Any]:
-        job = yield from self._join(timeout, result=True)
+        job = yield from await_end(self._core, self.id, deadline_in(timeout), result=True, brief=True)
         if job.status is not JobStatus.COMPLETE:
             raise (yield from failure(self._core, job))
         return self._core.codec.decode_value(job.result or b"")

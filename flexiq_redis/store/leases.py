@@ -86,6 +86,13 @@ def reporting_exchange(fields: Fields, endings: Sequence[tuple[str, int, Report 
     return request("exchange", fields, bodies), len(done) + len(reports)
 
 
+def handed_over(message: bytes) -> tuple[Fields, int, str, str, bytes]:
+    """A job that its enqueue started in an offered slot: its kind, claim, sequence number, id and payload."""
+    heading, _, payload = message.partition(b"\n")
+    claim, seq, job_id, queue, task, timeout = heading.decode().split("\t")
+    return {"queue": queue, "task": task, "timeout": int(timeout)}, int(claim), seq, job_id, payload
+
+
 def close_lease(lease: str, running: Sequence[tuple[int, int, Report]]) -> Plan[None]:
     """`running` has the first and last claim of each slot that was busy, and what became of it."""
     reports = [fields | {"claim": first, "last": last} for first, last, (fields, _) in running]

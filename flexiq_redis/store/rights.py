@@ -10,7 +10,7 @@ COMMANDS = (
     *("hstrlen", "hvals", "llen", "lpop", "lrange", "ltrim", "rpush"),
     *("sadd", "scard", "sismember", "smembers", "smismember", "spop", "srem", "sscan"),
     *("xadd", "xrange", "xrevrange", "xtrim"),
-    *("bzpopmin", "zadd", "zcard", "zcount", "zmscore", "zrange", "zrank", "zrem", "zscan", "zscore"),
+    *("bzpopmin", "zadd", "zcard", "zcount", "zmscore", "zpopmin", "zrange", "zrank", "zrem", "zscan", "zscore"),
 )
 """Every deployment needs these. A few need more: SELECT, CLUSTER SLOTS and NODES, or WAITAOF."""
 

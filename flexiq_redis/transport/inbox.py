@@ -18,8 +18,11 @@ from flexiq_redis.transport.subscription import Subscription
 
 _LINGER = 30.0
 
-Letter = Event | FlexiqError | None
-"""None says that letters may have been missed, so the stored state must be read again."""
+Letter = Event | bytes | FlexiqError | None
+"""Bytes are a small result, just ahead of the event that says its job has completed.
+
+None says that letters may have been missed, so the stored state must be read again.
+"""
 
 
 class Mailbox:
@@ -142,8 +145,11 @@ class Inbox:
     def _relay(self, subscription: Subscription) -> None:
         while True:
             for message in subscription.run().messages:
-                for event in events.decode(events.split(message)):
+                news, has_result, result = message.partition(b"\0")
+                for event in events.decode(events.split(news)):
                     for mailbox in self._mailboxes.get(event.job_id, ()):
+                        if has_result:
+                            mailbox.post(result)
                         mailbox.post(event)
             if time.monotonic() >= subscription.ping_due:
                 if self._retire(_LINGER):

@@ -44,6 +44,12 @@ class Subscription:
     def close(self) -> None:
         self._connection.close()
 
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def readable(self) -> bool:
+        return self._connection.readable(0)
+
     def ping(self) -> None:
         connection = self._connection
         if connection.sock is None or self._transport.locator.moved(connection.sock):
@@ -54,7 +60,8 @@ class Subscription:
     def _patience(self) -> float:
         return 0 if self._early else max(0, remaining(self._pong_due or self.ping_due))
 
-    def _hear(self, readable: bool) -> Heard:
+    def hear(self, readable: bool) -> Heard:
+        """For a caller that polls the socket itself."""
         replies, self._early = self._early, []
         if readable:
             self._connection.collect(replies)
@@ -75,10 +82,10 @@ class Subscription:
         return Heard(messages, pong)
 
     def run(self) -> Heard:
-        return self._hear(self._connection.readable(self._patience()))
+        return self.hear(self._connection.readable(self._patience()))
 
     async def arun(self) -> Heard:
-        return self._hear(await self._connection.areadable(self._patience()))
+        return self.hear(await self._connection.areadable(self._patience()))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,8 @@
-"""A child's conversation with Redis, over two sockets.
+"""A child's conversation with Redis, over three sockets.
 
-The direct one reports finished jobs and claims more. When there is nothing to claim, the other is
-parked: a blocking pop with an exchange written behind it, so that a new job arrives in one hop.
+The direct one reports finished jobs and claims more. When there is nothing to claim, the second is
+parked: a blocking pop with an exchange written behind it, so that a new job arrives in one hop. On the
+third, a subscription, an enqueue hands its job straight to the slot that this process has offered.
 """
 
 import os
@@ -12,12 +13,13 @@ from typing import Any
 
 import orjson
 
-from flexiq_redis.model.errors import FlexiqError, FormatTooNew, LeaseLost
+from flexiq_redis.model.errors import FlexiqError, FormatTooNew, LeaseLost, RedisRefused
 from flexiq_redis.store import leases
 from flexiq_redis.store.leases import Lease
 from flexiq_redis.store.plan import Fields
 from flexiq_redis.transport.line import Line
 from flexiq_redis.transport.runner import Transport
+from flexiq_redis.transport.subscription import Subscription
 from flexiq_redis.worker.board import GENERATION, OPENED, Board, epoch
 from flexiq_redis.worker.ledger import Ledger
 from flexiq_redis.worker.logs import about, log
@@ -50,6 +52,7 @@ class Exchanger:
         # A burst never parks, as it could then end while a parked claim was bringing a job.
         self._quiet_seconds = _BURST_POLL_SECONDS if burst else _SAFETY_NET_SECONDS
         self._direct, self._parked = Line(transport), Line(transport)
+        self._door = Subscription(transport, [transport.keys.jobs_channel(lease.id)])
         self._order = lease.order()
         self._step = self._turn = 0
 
@@ -78,6 +81,7 @@ class Exchanger:
             finally:
                 self._direct.close()
                 self._parked.close()
+                self._door.close()
 
     def _reconcile(self) -> None:
         """Whatever was claimed by a request whose reply never came is released here."""
@@ -102,11 +106,25 @@ class Exchanger:
         if header.get("stale"):
             raise _Resync
 
+    def _open_door(self) -> bool:
+        if self._left or self._burst or self._lease.tasks is None or len(self._slots.running) < 2:
+            return False
+        try:
+            self._door.open()
+        except RedisRefused:  # an ACL user with no channels; the parked socket serves as well, a little later
+            return False
+        return True
+
     def _serve(self) -> None:
         ledger, slots, direct, parked = self._ledger, self._slots, self._direct, self._parked
         poller = select.poll()
         for source in (direct.open(), parked.open(), slots.bell):
             poller.register(source, select.POLLIN)
+        self._offering = self._open_door()
+        if self._offering:
+            poller.register(self._door, select.POLLIN)
+        self._offers = 0
+        """Slots that Redis may fill, or has filled, by handing a job over."""
         self._reserved = {direct: (0, 0), parked: (0, 0)}
         self._more, self._emptied, self._reported = True, False, 0
         self._due = self._heard_at = check_at = 0.0
@@ -132,18 +150,31 @@ class Exchanger:
             for source, _ in events:
                 if source == slots.bell:
                     os.read(source, 4096)
+                elif self._offering and source == self._door.fileno():
+                    self._let_in(readable=True)
                 elif (reply := (line := direct if source == direct.fileno() else parked).read()) is not None:
                     self._hear(line, reply)
             if now >= check_at:
                 check_at = now + _CHECK_SECONDS
                 direct.check(now)
                 parked.check(now)
+                if self._offering:
+                    self._let_in(readable=self._door.readable())
+                    if now >= self._door.ping_due:
+                        self._door.ping()
+
+    def _let_in(self, *, readable: bool) -> None:
+        for message in self._door.hear(readable).messages:
+            self._ledger.accept_handed_over(message, self._generation)
+            self._offers -= 1
+            self._heard_at = monotonic()
 
     def _room(self, now: float) -> tuple[int, int]:
         """The slots, and the jobs ahead, that the next request may claim."""
         if self._left or (self._slots.waking and self._ledger.is_stuck(now)):
             return 0, 0
         free, ahead, most = self._ledger.room()
+        free -= self._offers
         for slots, jobs in self._reserved.values():
             free, ahead = free - slots, ahead - jobs
         # Half at a time, so that Redis prepares one batch while the other runs.
@@ -153,24 +184,33 @@ class Exchanger:
         """Sends what there is to send. Returns how long nothing more will need to be."""
         direct, parked, ledger = self._direct, self._parked, self._ledger
         timer = self._due if parked.busy else min(self._due, self._heard_at + self._quiet_seconds)
+        patience = self._heard_at + _PARK_AFTER_SECONDS - now if ledger.ahead_count else 0
         if not direct.busy:
+            due = ledger.unreported or now >= timer
+            if not (due or self._more) and patience > 0:
+                return min(timer - now, patience)
             slots, ahead = self._room(now)
-            if ledger.unreported or now >= timer or (self._more and slots and not parked.busy):
+            # A parked claim has been woken for what is left, but only for the slots that it reserved.
+            could_claim = self._more and not parked.busy and (slots or self._offers > 0)
+            could_offer = self._offering and parked.busy and slots and self._offers <= 0 and not self._more
+            if due or could_claim or could_offer:
                 self._due = float("inf")
                 self._send(direct, slots, ahead)
-        wait = _SAFETY_NET_SECONDS if direct.busy else timer - now
-        if not (parked.busy or self._more or self._burst):
-            if ledger.ahead_count and (patience := self._heard_at + _PARK_AFTER_SECONDS - now) > 0:
-                return min(wait, patience)
+        if not (parked.busy or self._more or self._burst or patience > 0):
             slots, ahead = self._room(now)
             if slots:
                 self._send(parked, (slots + 1) // 2, ahead)
-        return max(0, min(wait, _CHECK_SECONDS))
+                return 0
+            if self._offers > 0 and not direct.busy:  # the last free slot is the parked claim's
+                self._send(direct, 0, 0)
+        return _CHECK_SECONDS if direct.busy else max(0, min(timer - now, _CHECK_SECONDS))
 
     def _send(self, line: Line, slots: int, ahead: int) -> None:
         fields = self._order | {"slots": slots, "turn": self._turn}
         if ahead:
             fields["ahead"], fields["short"] = ahead, self._ledger.short
+        if self._offering:
+            fields["offer"] = 1 if line is self._direct and self._parked.busy else 2
         if self._left:
             fields["leaving"] = True
         self._reserved[line] = (slots, ahead)
@@ -184,6 +224,7 @@ class Exchanger:
     def _hear(self, line: Line, reply: list[Any]) -> None:
         ledger, header = self._ledger, orjson.loads(reply[0])
         self._reserved[line] = (0, 0)
+        self._offers += header.get("offers", 0)
         if len(reply) > 1:
             ledger.accept(header, reply, self._generation)
         if line is self._direct:

@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from flexiq_redis.client.queue import AnyTask
-from flexiq_redis.store import claims
+from flexiq_redis.store import claims, leases
 from flexiq_redis.store.plan import Fields
 from flexiq_redis.worker.board import HELD, Board
 from flexiq_redis.worker.held import HeldJob, Host, Kind, Pace
@@ -57,35 +57,48 @@ class Ledger:
         excess = max(0, self.ahead_count - most)
         return self._concurrency - self.slow_count - excess, most - self.ahead_count + excess, most
 
+    def _kind(self, fields: Fields, label: bytes, generation: float) -> Kind:
+        task = None if self._tasks is None else self._tasks[fields["task"]]
+        return Kind(
+            self._host, fields, label, task, self._paces[fields["task"] if task else ""], generation, monotonic()
+        )
+
     def accept(self, header: Fields, reply: list[Any], generation: float) -> None:
         """Takes in the jobs of an exchange's reply, and starts them."""
         _, described, indexes, seqs, ids, payloads, labels = reply
-        now, tasks, kinds = monotonic(), self._tasks, []
-        for fields in map(orjson.loads, described):
-            label, name = labels[fields["label"]] if "label" in fields else b"", fields["task"]
-            task = None if tasks is None else tasks[name]
-            kinds.append(Kind(self._host, fields, label, task, self._paces[name if task else ""], generation, now))
+        kinds = [
+            self._kind(fields, labels[fields["label"]] if "label" in fields else b"", generation)
+            for fields in map(orjson.loads, described)
+        ]
         numbers = range(header["first"], header["first"] + len(payloads))
         own_kinds = map(kinds.__getitem__, indexes) if indexes else repeat(kinds[0])
-        units = list(map(HeldJob, own_kinds, numbers, seqs.decode().split("\n"), ids.decode().split("\n"), payloads))
-        self.held.update(zip(numbers, units, strict=True))
-        self.highest_claim = max(self.highest_claim, numbers[-1])
-        self._cells[HELD] = len(self.held)
-        if any(kind.task and kind.task.is_batch for kind in kinds):
-            units = _gather(units, dict(header.get("groups", ())))
+        jobs = list(map(HeldJob, own_kinds, numbers, seqs.decode().split("\n"), ids.decode().split("\n"), payloads))
+        self.held.update(zip(numbers, jobs, strict=True))
+        batched = any(kind.task and kind.task.is_batch for kind in kinds)
+        self._start(_gather(jobs, dict(header.get("groups", ()))) if batched else jobs)
+
+    def accept_handed_over(self, message: bytes, generation: float) -> None:
+        fields, claim, seq, job_id, payload = leases.handed_over(message)
+        kind = self._kind(fields, b"", generation)
+        job = self.held[claim] = HeldJob(kind, claim, seq, job_id, payload)
+        self._start([HeldJob.batch([job]) if kind.task and kind.task.is_batch else job])
+
+    def _start(self, units: list[HeldJob]) -> None:
         ahead = 0
         for unit in units:
             if unit.kind.pace.short:
                 unit.ahead = True
                 ahead += 1
-        self.ahead_count += ahead
-        self.slow_count += len(units) - ahead
         while self.early_cancels:
             claim, force = self.early_cancels.popitem()
             if job := self.held.get(claim):
                 job.cancel(force)
+        self._cells[HELD] = len(self.held)
         self._slots.ready.extend(units)
         self._slots.wake()
+        self.ahead_count += ahead
+        self.slow_count += len(units) - ahead
+        self.highest_claim = max(self.highest_claim, units[-1].last)
 
     def collect(self) -> None:
         """Accounts for the jobs that have finished."""

@@ -53,11 +53,11 @@ end
 -- Keys and groups are taken one at a time, as each take changes whose turn is next. Returns how many
 -- jobs started.
 local function take_indexed(haul, shelf, source, room)
-  local before, rank = #haul.jobs
+  local before = #haul.jobs
   if source.kind == "k" then
     local seq = require("keys").take(shelf.queue, source.task)
     if seq then start(haul, seq, source) else haul.parked = haul.parked + 1 end
-    rank = require("keys").next_rank(shelf.queue, source.task)
+    stock.rerank_keyed(shelf)
   else
     local seqs = require("groups").take(shelf.queue, source.task, room)
     require("records").load(seqs)
@@ -67,9 +67,8 @@ local function take_indexed(haul, shelf, source, room)
       limits.started(source, 1)
     end
     require("commit").indexes()
-    rank = select(2, batch.first("ripe:" .. shelf.queue .. "\t" .. source.task))
+    stock.rerank(shelf, source, (select(2, batch.first("ripe:" .. shelf.queue .. "\t" .. source.task))))
   end
-  stock.rerank(shelf, source, rank)
   haul.cut = haul.cut or haul.parked >= MAX_PARKED or haul.bytes >= MAX_BYTES or #haul.jobs >= context.STEP
   return #haul.jobs - before
 end

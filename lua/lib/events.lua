@@ -7,9 +7,11 @@ local messages, inboxes = {}, {}
 
 local events = {}
 
+-- The news of a completion carries a small result, which saves its waiter a call.
 local function tell_watchers(job, heading, ended)
   local watchers = prefix .. "watchers:" .. job.seq
   local message = "0\n" .. job.queue .. "\t" .. now .. "\n" .. heading .. "\n" .. job.id
+  if job.result then message = message .. "\0" .. job.result end
   for _, inbox in ipairs(redis.call("SMEMBERS", watchers)) do inboxes[#inboxes + 1] = { inbox, message } end
   if ended then
     redis.call("DEL", watchers)

@@ -5,6 +5,8 @@ local layout = {
   RECORD = "<ssssssi2I2I4I6I6I6I6I6B",
   -- A rank orders a lane: the priority picks a band of this width, and the sequence number a place in it.
   BAND = 2 ^ 43,
+  -- What a job has when neither it nor its task names a timeout.
+  TIMEOUT = 300000,
 }
 
 -- The hash that maps this id to its sequence number. A producer's generated ids share their last

@@ -44,6 +44,7 @@ function leases.remove(lease)
   for _, queue in ipairs(cjson.decode(stored[2])) do
     -- Its holder may have swallowed a wake-up, or been the only one to know a due time.
     require("wake").queue(queue[1])
+    require("offers").forget(lease, profile, queue[1])
     if last then require("wake").subscribe(queue[1], profile, false) end
   end
 end

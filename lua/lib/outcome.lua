@@ -6,6 +6,7 @@ local records = require("records")
 
 local prefix = context.prefix
 local HISTORY = 20
+local TOLD_BYTES = 4096
 -- A job is dead-lettered for killing its process only once it has done so alone.
 local MAX_CRASHES = 3
 local MAX_LOST = 10
@@ -28,6 +29,7 @@ function outcome.complete(job, result, blob, size)
     records.put("results:", job, result)
     size = #result
   end
+  if not blob and (size or 0) <= TOLD_BYTES then job.result = result or "" end
   if size then job.size, job.returned = job.size + size, true end
   if job.x then job.x.cancel, job.x.error, job.x.isolate = nil, nil, nil end
   metrics.attempt(job)

@@ -3,7 +3,7 @@
 --   queue:NAME  override, paused, retention
 local DEFAULTS = {
   max_retries = 5,
-  timeout = 300000,
+  timeout = require("layout").TIMEOUT,
   retry = { strategy = "exponential", base = 5000, cap = 600000, jitter = true },
 }
 local NOTHING = {}

@@ -27,6 +27,15 @@ function stock.rerank(shelf, source, rank)
   file(sorted, source, rank)
 end
 
+-- A key's turn is shared by all its lanes, so taking from one can move every keyed source.
+function stock.rerank_keyed(shelf)
+  local sources = shelf.keyed
+  shelf.keyed = {}
+  for _, source in ipairs(sources) do
+    file(shelf.keyed, source, require("keys").next_rank(shelf.queue, source.task))
+  end
+end
+
 -- A profile that starts with "*" knows every task but the built-in ones, which need a Python worker.
 local function knows(profile, tasks)
   if string.sub(profile, 1, 1) ~= "*" then

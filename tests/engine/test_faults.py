@@ -189,3 +189,14 @@ def test_a_worker_recovers_when_redis_has_lost_everything(queue, server, start_w
     tasks.echo.delay().result(30)
     server.client().flushall()
     assert tasks.echo.delay(1).result(30) == 1
+
+
+@pytest.mark.own_server
+def test_a_job_handed_to_a_deaf_worker_is_not_stranded(queue, server, namespace, proxy, start_worker, journal):
+    start_worker(env={"FLEXIQ_REDIS_URL": proxy.url})
+    tasks.record.delay().result(30)
+    wait_for(lambda: server.client().zcard(f"flexiq:{{{namespace}}}:offers:default"))
+    proxy.blackhole()
+    job = tasks.record.delay()
+    assert job.join(60).lost_count == 0
+    assert len(journal.read("run", job)) == 1

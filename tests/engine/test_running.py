@@ -246,3 +246,51 @@ def test_an_idle_worker_and_a_waiter_do_not_poll(queue, server, start_worker):
     with pytest.raises(ResultTimeout):
         job.result(3)
     assert calls() - before <= 2 * (datetime.now(UTC) - started).total_seconds() + 4
+
+
+def offer_stands(server, namespace):
+    return server.client(namespace).zcard(f"flexiq:{{{namespace}}}:offers:default")
+
+
+def test_an_idle_worker_is_handed_a_job_by_its_enqueue(queue, server, namespace, start_worker, journal):
+    tasks.gated.delay("journal")
+    start_worker()
+
+    def handed_over():
+        wait_for(lambda: offer_stands(server, namespace))
+        info = (job := tasks.gated.apply_async(("journal",), timeout=7)).join(30)
+        return info.started_at == info.created_at and job
+
+    job = wait_for(handed_over)
+    assert (job.result(), len(journal.read("run", job))) == (journal.read("run")[0].pid, 1)
+    wait_for(lambda: offer_stands(server, namespace))
+    assert "JobTimeout: ran longer than 100ms" in tasks.spin.apply_async(timeout=0.1).join(30).error
+
+
+def test_a_job_is_not_handed_past_a_limit_or_to_a_dead_worker(queue, server, namespace, start_worker):
+    worker = start_worker()
+    tasks.echo.delay().result(30)
+    tasks.limited.delay().result(30)
+    for pause, job in ((None, tasks.limited), (queue.tasks.pause, tasks.echo)):
+        wait_for(lambda: offer_stands(server, namespace))
+        pause and pause("echo")
+        held = job.delay()
+        assert held.info().waiting == "throttled"
+        held.cancel()
+    queue.tasks.resume("echo")
+    wait_for(lambda: offer_stands(server, namespace))
+    worker.kill()
+    wait_for(lambda: not server.client(namespace).pubsub_shardchannels(f"*{namespace}*jobs*"))
+    wait_for(lambda: not server.client(namespace).info("clients")["blocked_clients"])
+    assert tasks.echo.delay().info().waiting == "ready"
+
+
+def test_offers_never_take_a_worker_past_its_concurrency(queue, start_worker, journal):
+    start_worker(concurrency=3)
+    tasks.echo.delay().result(30)
+    for round_ in range(10):
+        jobs = [tasks.record.delay(n, 0.02) for n in range(1 + round_)]
+        for job in jobs:
+            job.result(30)
+    infos = list(queue.jobs.scan(task="record"))
+    assert max(sum(other.started_at <= job.started_at < other.finished_at for other in infos) for job in infos) == 3

@@ -13,7 +13,7 @@ COUNTERS = ("seq", "page", "claims", "position", "pending", "running", "kept")
 # Keys that belong to no job.
 STANDING = {
     *("meta", "counts", "totals", "minute", "events", "audit", "receipt", "mark", "queues", "buckets", "batches"),
-    *("starved", "workers", "worker", "signal", "wake", "work", "edges", "windows", "unique", "cancels"),
+    *("offers", "starved", "workers", "worker", "signal", "wake", "work", "edges", "windows", "unique", "cancels"),
     *("schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs"),
 }
 
@@ -53,8 +53,16 @@ def decode_job(seq, packed):
     priority, retries, size = struct.unpack("<hHI", numbers[:8])
     times = [int.from_bytes(numbers[at : at + 6], "little") for at in range(8, 38, 6)]
     return SimpleNamespace(
-        **{"seq": seq, "id": job_id, "queue": queue, "task": task, "state": state, "lease": lease},
-        **{"x": json.loads(x or "{}"), "priority": priority, "retries": retries, "size": size},
+        seq=seq,
+        id=job_id,
+        queue=queue,
+        task=task,
+        state=state,
+        lease=lease,
+        x=json.loads(x or "{}"),
+        priority=priority,
+        retries=retries,
+        size=size,
         returned=bool(numbers[38]),
         **dict(zip(("created", "due", "started", "finished", "claim"), times, strict=True)),
     )
