@@ -22,6 +22,8 @@ _MOST_JOBS = 200_000
 _FEWEST_JOBS = 2000
 _JOB_BYTES = 1000
 """An allowance for a job through its whole life, with its events."""
+_SCRIPT_BYTES = 8_000_000
+"""For the scripts and their Lua heap, which Redis 8 counts against maxmemory."""
 _CHUNK = 5000
 _PATIENCE_SECONDS = 60
 _IDLE_SECONDS = 0.002
@@ -35,10 +37,10 @@ def room_for_jobs(info: Mapping[str, str]) -> int:
         return 5 * _FEWEST_JOBS
     # Nearer to the limit, other namespaces would start to trim their finished jobs.
     free = int(0.9 * limit) - int(info["used_memory"])
-    if (jobs := free // 2 // _JOB_BYTES) < _FEWEST_JOBS:
+    if (jobs := (free - _SCRIPT_BYTES) // 2 // _JOB_BYTES) < _FEWEST_JOBS:
         raise RedisFull(
             f"Redis has too little free memory to measure safely: {max(free, 0) / 1e6:.1f} MB below 90% of its "
-            f"limit, where {2 * _FEWEST_JOBS * _JOB_BYTES / 1e6:g} MB is needed"
+            f"limit, where {(_SCRIPT_BYTES + 2 * _FEWEST_JOBS * _JOB_BYTES) / 1e6:g} MB is needed"
         )
     return min(jobs, _MOST_JOBS)
 
