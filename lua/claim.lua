@@ -17,21 +17,9 @@ return require("receipt").once(function()
     require("wake").subscribe(queue[1], request.profile, true)
   end
   local haul = claim.take(request)
-  local batch = require("batch")
-  local records, jobs = require("records"), {}
-  local loaded = records.load(haul.seqs)
+  local jobs = require("handout")(haul, request.length)
   context.audited = {}
-  for i, seq in ipairs(haul.seqs) do
-    local job = loaded[seq]
-    jobs[i] = job
-    records.save(job)
-    batch.add("SREM", "held:" .. job.lease, job.seq)
-    job.lease = request.lease .. "." .. i
-    batch.add("SADD", "held:" .. job.lease, job.seq)
-    redis.call("HSET", context.prefix .. "lease:" .. job.lease, "length", request.length or 0)
-    require("leases").extend(job.lease, request.length)
-    context.audited[i] = job.id
-  end
+  for i, job in ipairs(jobs) do context.audited[i] = job.id end
   if #haul.jobs == 0 then request.audit = nil end
   local views, bodies = require("view").many(jobs, { payload = true })
   local advance = require("steps").due()

@@ -10,7 +10,7 @@ local receipt = require("receipt")
 
 local request = context.request
 
-if request.plain and not context.quota and not request.audit then
+if request.plain and not context.quota then
   local reply = require("append")(request.runs[1])
   if reply then return reply end
 end

@@ -57,6 +57,10 @@ class QueueTail:
         self._position = message[0]
         return Emit(events.decode(message, self._queues, self._types))
 
+    def _skip_to(self, position: int) -> Emit:
+        self._position = position
+        return self._notice(Notice("gap", f"{_GAP}; following from now", position=position))
+
     def _catch_up(self) -> Plan[None]:
         goal = None
         while True:
@@ -65,8 +69,7 @@ class QueueTail:
             goal = latest if goal is None else goal
             # A failover can take the stream back, and trimming takes its start away.
             if latest != position and (not messages or messages[0][0] - len(messages[0][1]) != position):
-                self._position = latest
-                yield self._notice(Notice("gap", f"{_GAP}; following from now", position=latest))
+                yield self._skip_to(latest)
                 return
             for message in messages:
                 yield self._pass_on(message)
@@ -74,10 +77,14 @@ class QueueTail:
                 return
 
     def _listen(self) -> Plan[None]:
-        subscription, vouched = self._subscription, 0
+        subscription, vouched, last = self._subscription, 0, 0
         while True:
             heard = yield subscription
             for message in map(events.split, heard.messages):
+                if message[0] <= last:  # the namespace was emptied, and its positions have begun again
+                    vouched = 0
+                    yield self._skip_to(message[0] - len(message[1]))
+                last = message[0]
                 if message[0] > (self._position or 0):
                     yield self._pass_on(message)
             if heard.pong:
@@ -86,6 +93,9 @@ class QueueTail:
                 yield self._notice(Notice("idle", position=self._position))
             if monotonic() >= subscription.ping_due:
                 vouched = (yield from events.read(None))[0]
+                if vouched < (self._position or 0):
+                    last = 0
+                    yield self._skip_to(vouched)
                 yield Blocking(subscription.ping)
 
     def follow(self) -> Plan[None]:

@@ -127,6 +127,10 @@ def claim(
         waiting=waiting,
         audit=audit.entry_if_named("claim", f"queue:{','.join(queues)}"),
     )
+    return (yield from read_haul(reply, bodies, codec))
+
+
+def read_haul(reply: Fields, bodies: list[bytes], codec: Codec) -> Plan[Haul]:
     claimed = []
     decoded = yield from views.decode_whole(reply, bodies, codec, payload=True)
     for job, view in zip(decoded, reply["jobs"], strict=True):

@@ -45,6 +45,8 @@ class Request:
     """Large bodies, written just before the script and outside Lua."""
     pop: Pop | None = None
     durability: Durability | None = None
+    ticket: bytes | None = None
+    """In place of the connection's, for a request that another process may send again."""
 
     def at_once(self) -> "Request":
         """For sending again: the wait is over."""

@@ -86,7 +86,7 @@ class Transport:
     def commands(self, step: Step, ticket: bytes = b"", *, load: bool = False) -> list[Command]:
         if not isinstance(step, Request):
             return [self.keys.plain(step)]
-        return [*self.keys.before(step), self.keys.script(step, ticket, load=load)]
+        return [*self.keys.before(step), self.keys.script(step, step.ticket or ticket, load=load)]
 
     def result(self, replies: list[Any]) -> Any:
         for reply in replies:

@@ -104,6 +104,11 @@ return function(run)
   if profiles == "" or #ARGV > 5 or not of_task or not hand_over(queue, task, priority or 0, x, of_task, found[2]) then
     line_up(queue, task, priority or 0, x, profiles)
   end
+  if context.request.audit then
+    context.audited = {}
+    for i = 4, #ARGV, 2 do context.audited[i / 2 - 1] = ARGV[i] end
+    require("audit").record(context.request.audit)
+  end
   context.save()
   return "{}"
 end

@@ -2,7 +2,8 @@
 --
 -- The order has: queues ({name, weight} pairs), profile, lease, turn (where the weighted rotation
 -- stands), slots, and optionally short (a set of tasks) with ahead (how many of their jobs need no
--- slot), and members (true if each member of a group takes a slot).
+-- slot), members (true if each member of a group takes a slot) and whole (a set of tasks whose groups
+-- take one slot even so).
 local batch = require("batch")
 local context = require("context")
 local limits = require("limits")
@@ -104,7 +105,7 @@ local function fill(haul, shelves, order)
     local index = shelves[2] and by_weight(shelves, turn) or 1
     local shelf = shelves[index]
     local source, contested = best(shelf)
-    local count = 1
+    local count, members = 1, order.members and not (source and order.whole and order.whole[source.task])
     if contested then stock.pass_turn(shelf) end
     if not source then
       table.remove(shelves, index)
@@ -115,7 +116,7 @@ local function fill(haul, shelves, order)
     else
       start_plain(haul, seqs, sources)
       seqs, sources, n = {}, {}, 0
-      count = haul.cut and 0 or take_indexed(haul, shelf, source, order.members and math.min(room, slots) or room)
+      count = haul.cut and 0 or take_indexed(haul, shelf, source, members and math.min(room, slots) or room)
     end
     if count > 0 then
       local of_task, of_queue = source.gate, shelf.gate
@@ -123,7 +124,7 @@ local function fill(haul, shelves, order)
       if ahead > 0 and short[source.task] then
         ahead = ahead - 1
       else
-        slots = slots - (order.members and count or 1)
+        slots = slots - (members and count or 1)
       end
     end
   end

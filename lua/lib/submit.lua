@@ -89,7 +89,7 @@ end
 
 -- A debounced job that has not started takes the newest payload, and waits afresh.
 local function replace(job, entry)
-  if not job or job.state == "running" or jobs.ENDED[job.state] then return end
+  if not job or job.task ~= entry.job.task or job.state == "running" or jobs.ENDED[job.state] then return end
   local x, newer = records.extras(job), entry.job
   if x.payload_blob and x.payload_blob ~= newer.x.payload_blob then
     redis.call("UNLINK", prefix .. "blob:" .. x.payload_blob)

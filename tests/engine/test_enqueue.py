@@ -201,6 +201,12 @@ def test_a_debounced_job_takes_the_newest_payload_until_it_starts(queue):
     assert tasks.echo.apply_async((3,), unique_key="k", debounce=60).id != first.id
 
 
+def test_a_debounce_never_rewrites_another_tasks_job(queue):
+    first = tasks.echo.apply_async((1,), unique_key="k", delay=60)
+    assert tasks.noop.apply_async((2,), unique_key="k", debounce=5).deduplicated
+    assert first.info(payload=True).payload == b"[[1]]"
+
+
 def test_a_transaction_is_all_or_nothing(queue):
     tasks.echo.apply_async(unique_key="taken", queue="b")
     for bad, error in (({"unique_key": "taken"}, DuplicateJob), ({"depends_on": ["nobody"]}, JobNotFound)):

@@ -120,3 +120,15 @@ def test_databases_do_not_hear_each_other(queue, server):
         other.enqueue_many("stranger", [()] * 50)
         job = tasks.echo.delay()
         assert next(events).job_id == job.id
+
+
+@pytest.mark.own_server
+def test_a_tail_carries_on_after_the_namespace_is_emptied(queue, server):
+    with closing(queue.events()) as events:
+        queue.enqueue_many("echo", [()] * 500)
+        assert len(list(islice(events, 500))) == 500
+        server.client().flushdb()
+        tasks.echo.delay()
+        assert next(events).kind == "gap"
+        job = tasks.echo.delay()
+        assert job.id in (event.job_id for event in events)
