@@ -26,6 +26,7 @@ from flexiq_redis.model.keyring import missing_key
 from flexiq_redis.model.options import Backoff, Strategy
 from flexiq_redis.store import views
 from flexiq_redis.store.enqueue import MAX_JOBS, Draft, Template, Verdict, chunks
+from flexiq_redis.store.jobs import ping
 from flexiq_redis.store.plan import Plan, call, given
 
 MAX_MANY = 10_000
@@ -204,9 +205,12 @@ def enqueue_many(queue: Queue, params: NewJobs) -> Plan[Document]:
 
     It stops soon after a refusal, so jobs beyond the last outcome were not tried. An outcome with both
     an id and an error is a job that Redis may have: its answer was lost, or it was not confirmed as durable.
+    With no jobs, it checks that Redis answers.
     """
     if len(params.jobs) > MAX_MANY:
         raise InvalidRequest(f"one request may hold {MAX_MANY} jobs, not {len(params.jobs)}")
+    if not params.jobs:
+        yield from ping()
     outcomes: list[Document] = []
     for chunk in chunks(list(Drafter(queue).drafts(params.jobs))):
         try:

@@ -134,7 +134,7 @@ def _check(entries: "Entries", file: io.BufferedIOBase) -> int:
 
 def _send(session: Session, entries: "Entries", file: io.BufferedIOBase, tally: Tally) -> None:
     size = _check(entries, file) if file.seekable() else None
-    session.call("enqueue.many", jobs=[])  # so that a refused credential is known to have enqueued nothing
+    session.call("enqueue.many", jobs=[])  # so that a wrong URL or credential is known to have enqueued nothing
     with _progress("enqueueing", size) as advance:
         for read, lines in entries.lines(file):
             for first in range(0, len(lines), _BATCH):

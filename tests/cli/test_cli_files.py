@@ -107,6 +107,11 @@ def test_refused_lines_among_accepted_ones_are_named(queue, write):
     assert "enqueued 2 jobs: those up to line 4, except lines 2-3" in said
 
 
+def test_a_server_that_was_never_reached_has_nothing(write):
+    said = run("enqueue-many --url unix:///no/such/socket --file", write(lines(3)), status=1).stderr
+    assert said.endswith("(REDIS_UNAVAILABLE)\n  nothing was enqueued\n")
+
+
 def test_a_file_with_ids_can_be_sent_again(write):
     path = write(lines(1, id="a") + lines(1, id="b"))
     run("enqueue-many --file", path)
