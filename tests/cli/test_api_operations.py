@@ -107,7 +107,7 @@ def test_a_server_without_the_key_never_sees_the_plaintext(queue, monkeypatch, p
             return answer
 
     secret = "secret" + "x" * padding
-    monkeypatch.setattr("flexiq_redis.cli.session.connect_to_server", lambda _: Keyless(queue))
+    monkeypatch.setattr("flexiq_redis.cli.remote.Remote", lambda *_: Keyless(queue))
     monkeypatch.setenv("FLEXIQ_ENDPOINT", "unix:/unused")
     monkeypatch.setenv("FLEXIQ_ENCRYPTION_KEY", KEY)
     job_id = run_json("enqueue t --unique 1h", secret)["job"]["id"]
