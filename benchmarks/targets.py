@@ -99,6 +99,8 @@ TARGETS = [
         rival_metric="keys.100",
     ),
     Target("A 1,000-step chain: at most 2 ms a step", "chain.step", 2, True, unit="ms"),
+    Target("Through one server: at least 2,000 single enqueues a second", "http.single", 2000, unit="a second"),
+    Target("Through one server: at least 20,000 jobs a second in batches", "http.batch", 20_000, unit="a second"),
 ]
 
 

@@ -11,7 +11,6 @@ import click
 from flexiq_redis.api.wire import Document, document
 from flexiq_redis.cli import output
 from flexiq_redis.cli.backend import Backend, Direct
-from flexiq_redis.model.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from flexiq_redis.client.queue import Queue
@@ -27,10 +26,6 @@ class Server:
     tls_ca: str | None
     tls_cert: str | None
     tls_key: str | None
-
-
-def connect_to_server(server: Server) -> Backend:
-    raise InvalidRequest("this release has no HTTP backend; connect with --url")
 
 
 class Session:
@@ -94,9 +89,10 @@ class Session:
     def backend(self) -> Backend:
         if self.server is None:
             return Direct(self.queue)
+        from flexiq_redis.cli.remote import Remote
         from flexiq_redis.cli.sealing import Sealing
 
-        return Sealing(connect_to_server(self.server), self.queue.codec)
+        return Sealing(Remote(self.server, self.namespace, self.queue.codec), self.queue.codec)
 
     def call(self, name: str, /, **params: object) -> Document:
         """Runs an operation. Parameters have their Python names and types; None is left out."""

@@ -1,14 +1,21 @@
 """Holds a request to what its token grants."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from flexiq_redis.api.reach import Place, beyond_reach
-from flexiq_redis.api.registry import Operation
+from flexiq_redis.api.enqueue import NewJob, NewJobs
+from flexiq_redis.api.reach import Place, Touches, beyond_reach
+from flexiq_redis.api.registry import relay
+from flexiq_redis.api.wire import Document
 from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.errors import DuplicateJob, JobNotFound
 from flexiq_redis.model.tokens import Grant, ScopeDenied, Token
+from flexiq_redis.store import holders
 from flexiq_redis.store.plan import Plan
+
+_HOLDER = re.compile(r"(?<=key is held by )job .*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +46,32 @@ class Access:
             self.grants[0].scope,
         )
 
-    def confine(self, queue: Queue, operation: Operation, params: Any) -> Plan[Any]:
+    def confine(self, queue: Queue, params: Any, touches: Touches, handler: Callable[..., Plan[Any]]) -> Plan[Any]:
         """The operation's plan, for a narrowed token."""
-        if place := (yield from beyond_reach(queue, operation.touches(params), self.reaches)):
+        if place := (yield from beyond_reach(queue, touches, self.reaches)):
             raise self.denial(place)
-        return (yield from operation.handler(queue, params))
+        # A unique key is its queue's, so another task's job may hold it.
+        keys = [(job.queue, job.task_name, job.unique_key) for job in new_jobs(params) if job.unique_key]
+        if any(grant.task for grant in self.grants):
+            for name, task, key in (yield from holders.read(keys)):
+                if not self.reaches(Place(name, task)):
+                    raise DuplicateJob(f"unique key {key!r} is held by a job that this credential does not reach")
+        answer = yield from relay(handler(queue, params), self._screen)
+        return answer and self._screen(answer)
+
+    def _screen(self, answer: Document) -> Document:
+        """A job may have been moved since it was checked, and a refusal may name another job."""
+        outcomes = answer.get("outcomes", ())
+        jobs = [answer.get("job"), *answer.get("jobs", ()), *(outcome.get("job") for outcome in outcomes)]
+        for job in filter(None, [answer if "jobId" in answer else None, *jobs]):
+            if "queue" in job and not self.reaches(Place(job["queue"], job["taskName"])):
+                raise JobNotFound(f"job not found: {job['jobId']}" if "jobId" in job else "job not found")
+        for error in (outcome["error"] for outcome in outcomes if "error" in outcome):
+            error["message"] = _HOLDER.sub("another job", error["message"])
+        if "firstRefusal" in answer:
+            answer["firstRefusal"] = _HOLDER.sub("another job", answer["firstRefusal"])
+        return answer
+
+
+def new_jobs(params: object) -> Sequence[NewJob]:
+    return params.jobs if isinstance(params, NewJobs) else [params] if isinstance(params, NewJob) else []

@@ -1,82 +1,57 @@
-"""One operation as an HTTP endpoint. One that streams answers with server-sent events."""
+"""One operation as an HTTP endpoint."""
 
-from collections.abc import Sequence
-from contextlib import closing
-from typing import Any
+from urllib.parse import unquote
 
-import orjson
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
 
 from flexiq_redis.api.params import from_query, schema
 from flexiq_redis.api.registry import Operation, operations
 from flexiq_redis.api.wire import Document
-from flexiq_redis.model.errors import FlexiqError, InvalidRequest
-from flexiq_redis.model.tokens import ReadOnly, ShuttingDown
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.tokens import ReadOnly
+from flexiq_redis.server import resending
 from flexiq_redis.server.access import Access
+from flexiq_redis.server.call import Call
+from flexiq_redis.server.crowds import Crowds
 from flexiq_redis.server.login import credential
-from flexiq_redis.server.messages import PRIVATE, answer, read_object, refusal_document
+from flexiq_redis.server.messages import read_object
 from flexiq_redis.server.state import Server
-from flexiq_redis.store import plan as steps
 from flexiq_redis.store.audit import Actor, acting_as
-
-_STREAM_HEADERS = [
-    (name.encode(), value.encode())
-    for name, value in (PRIVATE | {"content-type": "text/event-stream", "x-accel-buffering": "no"}).items()
-]
-
-
-class _Events:
-    """The response starts with the first write, so that an earlier refusal has its own status."""
-
-    def __init__(self, send: Send, resumable: bool) -> None:
-        self._send, self._resumable = send, resumable
-        self.started = False
-
-    async def write(self, text: bytes, *, more: bool = True) -> None:
-        if not self.started:
-            self.started = True
-            await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        await self._send({"type": "http.response.body", "body": text, "more_body": more})
-
-    async def emit(self, documents: Sequence[Document]) -> None:
-        events = [b"data: %b\n\n" % orjson.dumps(one) for one in documents]
-        # One script's transitions share a position, so only the last of them is a place to resume from.
-        if self._resumable and events and "position" in documents[-1]:
-            events[-1] = b"id: %b\n%b" % (documents[-1]["position"].encode(), events[-1])
-        await self.write(b"".join(events))
 
 
 class Endpoint:
     def __init__(self, server: Server, operation: Operation) -> None:
         self._server, self._operation = server, operation
         self._resumable = operation.streams and "after" in schema(operation.params)["properties"]
+        # The others may move a workflow run on, which must find that it has no key.
+        self._forwards = operation.name.startswith(("jobs.", "dlq.", "actions.", "consumer.peek"))
+        self._handler = Crowds(server.queue).enqueue_one if operation.name == "enqueue.one" else operation.handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         server, operation, request = self._server, self._operation, Request(scope, receive)
+        headers = dict(scope["headers"])
         secret = credential(request)
         token = await server.authenticate(secret)
+        if (meant := headers.get(b"x-flexiq-namespace")) and unquote(meant) != server.queue.namespace:
+            raise InvalidRequest(f"this server and token are for namespace {server.queue.namespace} alone")
         access = Access.of(token, operation.scopes)
         if operation.changes and server.read_only:
             raise ReadOnly("this server is read-only: it refuses operators' changes")
-        params = operation.parse(await self._given(request))
+        given = await self._given(request)
         await server.authenticate(secret)  # the body may have taken long
-        queue = server.forwarding_queue if "x-flexiq-sealed" in request.headers else server.queue
-        events = _Events(send, self._resumable)
-        try:
-            with acting_as(Actor(token.name, token.id)):
-                plan = access.confine(queue, operation, params) if access.narrowed else operation.handler(queue, params)
-                result = await self._run(plan, request, secret, events)
-        except FlexiqError as error:
-            if not events.started:
-                raise
-            return await events.write(b"event: error\ndata: %b\n\n" % orjson.dumps(refusal_document(error)), more=False)
-        except ClientDisconnect:
-            return await (events.write(b"", more=False) if events.started else answer({}, 400)(scope, receive, send))
-        await (
-            events.write(b"event: end\n\n", more=False) if operation.streams else answer(result)(scope, receive, send)
-        )
+        params, handler, tickets = operation.parse(given), self._handler, None
+        if (key := headers.get(b"idempotency-key")) and operation.name.startswith("enqueue."):
+            params, tickets = resending.with_ids(params, token, key), resending.tickets(given, token, key)
+            handler = operation.handler
+        queue = server.forwarding_queue if self._forwards and b"x-flexiq-sealed" in headers else server.queue
+        with acting_as(Actor(token.name, token.id)):
+            if access.narrowed:
+                plan = access.confine(queue, params, operation.touches(params), handler)
+            else:
+                plan = handler(queue, params)
+            await Call(server, request, send, secret, self._resumable, tickets).answer(plan, operation.streams)
 
     async def _given(self, request: Request) -> Document:
         operation = self._operation
@@ -94,31 +69,6 @@ class Endpoint:
             if given.setdefault(key, value) != value:
                 raise InvalidRequest(f"{key} is given twice, and differs from the one in the path")
         return given
-
-    async def _run(self, plan: steps.Plan[Any], request: Request, secret: str, events: _Events) -> Any:
-        """Like `Transport.arun`, but the caller must still be there and welcome to go on after a wait."""
-        server = self._server
-        resume, value, waited = plan.send, None, False
-        with closing(plan):
-            while True:
-                try:
-                    step = resume(value)
-                except StopIteration as stop:
-                    return stop.value
-                if waited:
-                    if server.closing:
-                        raise ShuttingDown("the server is shutting down")
-                    if await request.is_disconnected():
-                        raise ClientDisconnect
-                    await server.authenticate(secret)
-                resume, value, waited = plan.send, None, not isinstance(step, steps.Request | steps.ReadBlob)
-                if isinstance(step, steps.Emit):
-                    await events.emit(step.items)
-                    continue
-                try:
-                    value = await server.queue._core.transport.aperform(step)
-                except Exception as error:
-                    resume, value = plan.throw, error
 
 
 def routes(server: Server) -> list[BaseRoute]:

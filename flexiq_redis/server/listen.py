@@ -6,7 +6,6 @@ import signal
 import socket
 import ssl
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,47 +51,46 @@ def _remove_if_stale(path: str) -> None:
                 os.unlink(path)
 
 
-class _Uvicorn(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, server: Server, announce: Callable[[], None]) -> None:
+class Listening(uvicorn.Server):
+    """Binds at once. `announce` is given the endpoint once requests are being answered."""
+
+    def __init__(self, server: Server, listener: Listener, announce: Callable[[str], None]) -> None:
+        config = uvicorn.Config(
+            create_app(server),
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+            ssl_certfile=listener.cert,
+            ssl_keyfile=listener.key,
+            ssl_ca_certs=listener.client_ca,
+            ssl_cert_reqs=ssl.CERT_REQUIRED if listener.client_ca else ssl.CERT_NONE,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise InvalidRequest(f"the TLS files must be a PEM certificate, its key and a CA bundle: {error}") from None
         super().__init__(config)
-        self._server, self._announce = server, announce
+        self._server, self._path, self._announce = server, listener.path, announce
+        self._socket, self.endpoint = listener.bind()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self._announce()
+        await super().startup([self._socket])
+        self._announce(self.endpoint)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._server.closing = True  # uvicorn waits for open responses, and a stream has no end of its own
-        await super().shutdown(sockets)
+        if self._path:
+            Path(self._path).unlink(missing_ok=True)
+        await super().shutdown([self._socket])
 
 
 def run(server: Server, listener: Listener, announce: Callable[[str], None]) -> None:
-    """`announce` is given the endpoint once requests are being answered."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    config = uvicorn.Config(
-        create_app(server),
-        ws="none",
-        lifespan="on",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
-        ssl_certfile=listener.cert,
-        ssl_keyfile=listener.key,
-        ssl_ca_certs=listener.client_ca,
-        ssl_cert_reqs=ssl.CERT_REQUIRED if listener.client_ca else ssl.CERT_NONE,
-    )
-    try:
-        config.load()
-    except ssl.SSLError as error:
-        raise InvalidRequest(f"the TLS files must be a PEM certificate, its key and a CA bundle: {error}") from None
-    sock, endpoint = listener.bind()
+    listening = Listening(server, listener, announce)
     # Having shut down, uvicorn raises the signal again for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
-    try:
-        _Uvicorn(config, server, lambda: announce(endpoint)).run([sock])
-    finally:
-        if listener.path:
-            with suppress(FileNotFoundError):
-                os.unlink(listener.path)
+        signal.signal(number, lambda *_: setattr(listening, "should_exit", True))
+    listening.run()

@@ -6,7 +6,6 @@ from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.utils import floatToGoString
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -25,7 +24,7 @@ _STATES = (
 )
 _OUTCOMES = ("completed", "retried", "dead", "cancelled")
 _LABELS = ("namespace", "queue")
-_BOUNDS = [floatToGoString(bound) for bound in BUCKET_BOUNDS]
+_BOUNDS = [*map(str, BUCKET_BOUNDS[:-1]), "+Inf"]
 
 
 @dataclass(frozen=True, slots=True)

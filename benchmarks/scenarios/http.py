@@ -1,0 +1,93 @@
+"""How fast one `flexiq-redis serve` process enqueues, with no worker running."""
+
+import contextlib
+import json
+import selectors
+import socket
+import sys
+import time
+
+from benchmarks.bench import DEADLINE, Bench
+from benchmarks.processes import Process, free_port, wait_for_port
+from flexiq_redis import Queue
+
+COLUMNS = {
+    "http.single": "One job a request, 32 connections",
+    "http.serial": "One job a request, 1 connection",
+    "http.batch": "1,000 jobs a request, 2 connections",
+    "http.single.redis": "Redis µs per request, 32 connections",
+}
+# Each metric's path, jobs a request and connections.
+_LOADS = {
+    "http.single": ("/v1/jobs", 1, 32),
+    "http.serial": ("/v1/jobs", 1, 1),
+    "http.batch": ("/v1/jobs:batch", 1000, 2),
+}
+
+
+def request(path: str, jobs: int, secret: str) -> bytes:
+    job = {"taskName": "noop_sync", "args": [100_000]}
+    body = json.dumps(job if jobs == 1 else {"jobs": [job] * jobs})
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {secret}\r\nContent-Length: {len(body)}"
+    return f"{head}\r\nContent-Type: application/json\r\n\r\n{body}".encode()
+
+
+def _is_whole(response: bytearray) -> bool:
+    head, blank, body = response.partition(b"\r\n\r\n")
+    if not blank or len(body) < int(head.partition(b"content-length:")[2].split()[0]):
+        return False
+    if not head.startswith(b"HTTP/1.1 200"):
+        raise ConnectionError(f"the server refused: {body[:200].decode()}")
+    return True
+
+
+def load(port: int, message: bytes, connections: int, seconds: float) -> tuple[int, float]:
+    """Requests answered, and the time taken. Bare sockets, as the load shares the server's cores."""
+    with contextlib.ExitStack() as stack:
+        selector = stack.enter_context(selectors.DefaultSelector())
+        sockets = [stack.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(connections)]
+        start, answered = time.monotonic(), 0
+        for sock in sockets:
+            selector.register(sock, selectors.EVENT_READ, (sock, bytearray()))
+            sock.sendall(message)
+        while selector.get_map():
+            if not (ready := selector.select(DEADLINE)):
+                raise TimeoutError("the server did not answer")
+            for sock, response in (key.data for key, _ in ready):
+                if not (data := sock.recv(1 << 16)):
+                    raise ConnectionError("the server hung up")
+                response += data
+                if _is_whole(response):
+                    answered += 1
+                    response.clear()
+                    sock.sendall(message) if time.monotonic() < start + seconds else selector.unregister(sock)
+        return answered, time.monotonic() - start
+
+
+def _measure(bench: Bench, queue: Queue, port: int, metric: str) -> None:
+    path, jobs, connections = _LOADS[metric]
+    for run in range(bench.runs + 1):
+        bench.reset()
+        message = request(path, jobs, queue.tokens.create("bench", "produce").secret)
+        cpu = bench.server.cpu_seconds()
+        answered, elapsed = load(port, message, connections, bench.seconds)
+        cpu = bench.server.cpu_seconds() - cpu
+        if (stored := queue.stats().pending) != answered * jobs:
+            raise ChildProcessError(f"{answered * jobs} jobs were accepted, but {stored} are stored")
+        if run:  # The first opens connections and loads scripts.
+            bench.record(metric, stored / elapsed)
+            if f"{metric}.redis" in COLUMNS:
+                bench.record(f"{metric}.redis", cpu / answered * 1e6)
+
+
+def run(bench: Bench) -> None:
+    port, url = free_port(), bench.server.url
+    flags = ["--url", url, "--namespace", "bench", "--port", str(port)]
+    server = Process([sys.executable, "-m", "flexiq_redis", "serve", *flags], bench.folder / "serve.log")
+    try:
+        with bench.measuring("http"), Queue(url, namespace="bench") as queue:
+            wait_for_port(port, server)
+            for metric in _LOADS:
+                _measure(bench, queue, port, metric)
+    finally:
+        server.stop()
