@@ -80,12 +80,11 @@ class Locator:
     def _look(self) -> None:
         deadline = time.monotonic() + _LOOK_TIMEOUT
         self._next_look = deadline + _LOOK_INTERVAL  # other threads use the last answer meanwhile
-        try:
+        # With no answer the last one stands, or an idle socket to a deposed primary would be trusted again.
+        with suppress(OSError, RedisRefused):
             _, primary = self._ask_seeds(self._find_primary, deadline)
             found = socket.getaddrinfo(primary.host, primary.port, type=socket.SOCK_STREAM)
-        except (OSError, RedisRefused):
-            found = []
-        self._primary_peers = frozenset((str(peer[0]), primary.port) for *_, peer in found)
+            self._primary_peers = frozenset((str(peer[0]), primary.port) for *_, peer in found)
         self._next_look = time.monotonic() + _LOOK_INTERVAL
 
     def _ask_seeds(self, question: Callable[[Dial], T], deadline: float) -> tuple[Address, T]:

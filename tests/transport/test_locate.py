@@ -194,6 +194,18 @@ def test_a_sentinel_failover_is_noticed_and_followed(freeze):
             assert not finder.moved(sock)
 
 
+def test_a_deposed_primary_stays_deposed_when_the_sentinels_go_away():
+    with Sentinel() as group:
+        found = locator(group.url)
+        with found.open(20) as old:
+            group.failover()
+            wait_for(lambda: found.moved(old))
+            for sentinel in group.sentinels:
+                sentinel.kill()
+            wait_for(found.look_is_due)
+            assert found.moved(old)
+
+
 def test_sentinels_list_their_nodes_and_stand_in_for_each_other():
     with Sentinel() as group:
         finder = locator(group.url)
