@@ -33,7 +33,8 @@ FAULTS = (
 
 
 def children(worker):
-    found = subprocess.run(["pgrep", "-P", str(worker.pid)], capture_output=True, text=True, check=False)
+    """The processes in which this worker runs jobs."""
+    found = subprocess.run(["pgrep", "-P", str(worker.pid), "-f", "worker.child"], capture_output=True, check=False)
     return [int(pid) for pid in found.stdout.split()]
 
 

@@ -75,6 +75,8 @@ class TlsServer(RedisServer):
     def client_options(self):
         return super().client_options() | {
             "ssl": True,
+            # A first command reads past the session tickets, which redis-py would take for a stray reply.
+            "client_name": "test",
             "ssl_ca_certs": self.tls_files["tls_ca"],
             "ssl_certfile": self.tls_files.get("tls_cert"),
             "ssl_keyfile": self.tls_files.get("tls_key"),
