@@ -57,7 +57,7 @@ local function describe(haul)
   reply.first = meta.claims - #jobs + 1
   return {
     cjson.encode(reply), kinds, kinds[2] and indexes or {}, table.concat(haul.seqs, "\n"), table.concat(haul.ids, "\n"),
-    require("express").payloads(haul.seqs), labels,
+    require("express").payloads(haul), labels,
   }
 end
 

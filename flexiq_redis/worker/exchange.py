@@ -29,6 +29,7 @@ _SAFETY_NET_SECONDS = 1.0
 _BURST_POLL_SECONDS = 0.1
 _REVIEW_SECONDS = 0.005
 _CHECK_SECONDS = 0.25
+_WORTH_A_SOCKET = 64
 # Short jobs will be reported sooner than this, by an exchange that can claim too.
 _PARK_AFTER_SECONDS = 0.002
 
@@ -127,6 +128,8 @@ class Exchanger:
         """Slots that Redis may fill, or has filled, by handing a job over."""
         self._reserved = {direct: (0, 0), parked: (0, 0)}
         self._more, self._emptied, self._reported = True, False, 0
+        self._streaming = False
+        """A backlog of short jobs is being drained, and both sockets claim, so that Redis is never left waiting."""
         self._due = self._heard_at = check_at = 0.0
         while True:
             now = monotonic()
@@ -136,7 +139,7 @@ class Exchanger:
                 ledger.review(now)
             if slots.finished:
                 ledger.collect()
-            if not ledger.held and not direct.busy and (self._left or (self._burst and self._emptied)):
+            if not (ledger.held or direct.busy or parked.busy) and (self._left or (self._burst and self._emptied)):
                 return ledger.write_log(now, final=True)
             wait = self._speak(now)
             ledger.write_log(now)
@@ -177,8 +180,8 @@ class Exchanger:
         free -= self._offers
         for slots, jobs in self._reserved.values():
             free, ahead = free - slots, ahead - jobs
-        # Half at a time, so that Redis prepares one batch while the other runs.
-        return max(0, free), max(0, min(ahead, (most + 1) // 2))
+        # A third at a time: one batch runs while Redis prepares the next, with a third waiting its turn there.
+        return max(0, free), max(0, min(ahead, (most + 2) // 3))
 
     def _speak(self, now: float) -> float:
         """Sends what there is to send. Returns how long nothing more will need to be."""
@@ -195,7 +198,11 @@ class Exchanger:
             could_offer = self._offering and parked.busy and slots and self._offers <= 0 and not self._more
             if due or could_claim or could_offer:
                 self._due = float("inf")
-                self._send(direct, slots, ahead)
+                self._send(direct, (slots + 1) // 2 if self._streaming else slots, ahead)
+        if self._streaming and not parked.busy:
+            slots, ahead = self._room(now)
+            if slots and ahead >= _WORTH_A_SOCKET:
+                self._send(parked, (slots + 1) // 2, ahead)
         if not (parked.busy or self._more or self._burst or patience > 0):
             slots, ahead = self._room(now)
             if slots:
@@ -215,7 +222,7 @@ class Exchanger:
             fields["leaving"] = True
         self._reserved[line] = (slots, ahead)
         if line is self._parked:
-            line.send(leases.exchange(fields, pop=self._lease.parking(_SAFETY_NET_SECONDS)))
+            line.send(leases.exchange(fields, None if self._more else self._lease.parking(_SAFETY_NET_SECONDS)))
         else:
             endings = [(job.seq, job.claim, job.report) for job in self._ledger.unreported[: leases.MAX_REPORTS]]
             request, self._reported = leases.reporting_exchange(fields, endings)
@@ -235,8 +242,10 @@ class Exchanger:
         self._check(header)
         now, wait = monotonic(), header.get("wait")
         self._more, self._turn = header.get("more", False), header.get("turn", 0) % 10**9
-        self._emptied = not (self._more or header.get("throttled") or wait == 0 or len(reply) > 1)
-        self._heard_at = now
+        self._emptied = line is self._direct and not (
+            self._more or header.get("throttled") or wait == 0 or len(reply) > 1
+        )
+        self._heard_at, self._streaming = now, self._more and ledger.ahead_count >= _WORTH_A_SOCKET
         if wait is not None and wait < 2000 * _SAFETY_NET_SECONDS:  # or a later reply will say it again
             self._due = min(self._due, now + wait / 1000)
 

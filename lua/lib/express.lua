@@ -80,6 +80,7 @@ function express.start(haul, seqs, sources, otherwise, full)
     end
   end
   write("jobs:", pages, packed)
+  haul.pages = #hauled == #seqs and hauled[1] == seqs[1] and not haul.cut and { pages, #seqs }
   for _, source in ipairs(used) do
     local started, queue, task = source.started, source.queue, source.task
     local lane = "lane:" .. queue .. "\t" .. task
@@ -93,8 +94,9 @@ function express.start(haul, seqs, sources, otherwise, full)
   end
 end
 
-function express.payloads(seqs)
-  return read("payloads:", paginate(seqs))
+function express.payloads(haul)
+  -- Most hauls were started in one go, whose pages are then the haul's.
+  return read("payloads:", haul.pages and haul.pages[2] == #haul.seqs and haul.pages[1] or paginate(haul.seqs))
 end
 
 -- Completes the plain jobs among `seqs` whose `claims` the lease holds. `bodies`, if there are any

@@ -47,8 +47,14 @@ end
 
 -- For jobs that have just completed with no extras. `returned`, unless false, marks those with a result.
 function retention.add_plain(queue, seqs, returned, bytes)
-  local score = int(now + setting(queue, "ttl"))
-  for i = 1, #seqs do batch.add("ZADD", returned and returned[i] and RESULT or BARE, score, seqs[i]) end
+  local score, bare, with_result = int(now + setting(queue, "ttl")), {}, {}
+  for i = 1, #seqs do
+    local members = returned and returned[i] and with_result or bare
+    local n = #members
+    members[n + 1], members[n + 2] = score, seqs[i]
+  end
+  if bare[1] then redis.call("ZADD", prefix .. BARE, unpack(bare)) end
+  if with_result[1] then redis.call("ZADD", prefix .. RESULT, unpack(with_result)) end
   charge(bytes, #seqs)
 end
 
