@@ -46,7 +46,9 @@ export function live(signal, load, render, { every = 2000, hold = () => false, f
     else update();
   }
 
-  changes.addEventListener("change", update, { signal });
+  // A change may have led away from this page, as deleting its subject does.
+  const address = location.hash;
+  changes.addEventListener("change", () => location.hash === address && update(), { signal });
   signal.addEventListener("abort", () => clearTimeout(timer));
   update();
   return region;

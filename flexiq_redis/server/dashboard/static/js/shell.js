@@ -32,5 +32,7 @@ export function shell(onLogOut) {
 export function markCurrent(root, path) {
   for (const link of root.querySelectorAll("[data-section]")) {
     link.ariaCurrent = link.dataset.section === path ? "page" : null;
+    // On a narrow screen the menu scrolls sideways.
+    if (link.ariaCurrent) link.scrollIntoView({ block: "nearest", inline: "center" });
   }
 }

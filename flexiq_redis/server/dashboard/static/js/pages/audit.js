@@ -7,8 +7,8 @@ import { card, clipped, empty, heading, jobLink, nothing, twoLines } from "../ui
 import { pager, table } from "../ui/table.js";
 
 const FILTERS = [
-  { name: "kind", label: "Change", hint: "pause, replay" },
-  { name: "target", label: "Target", hint: "queue:mail" },
+  { name: "kind", label: "Change", hint: "Such as pause" },
+  { name: "target", label: "Target", hint: "Such as queue:mail" },
   { name: "job", label: "Job id" },
   { name: "tokenId", label: "Token id" },
 ];

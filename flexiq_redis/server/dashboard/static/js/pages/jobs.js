@@ -28,6 +28,8 @@ const STATES = [
   ["Cancelled", "cancelled", "cancelled"],
 ];
 
+const RARE = ["throttled", "blocked", "aggregating"];
+
 function stateTabs(query, counts) {
   const tab = (text, status, number) => ({
     text,
@@ -37,7 +39,9 @@ function stateTabs(query, counts) {
   });
   return tabs("State", [
     tab("All", undefined, sum(STATES, ([, , field]) => counts?.[field])),
-    ...STATES.map(([text, status, field]) => tab(text, status, counts?.[field])),
+    ...STATES
+      .filter(([, status, field]) => !RARE.includes(status) || status === query.status || !counts || Number(counts[field]))
+      .map(([text, status, field]) => tab(text, status, counts?.[field])),
   ]);
 }
 
@@ -51,7 +55,7 @@ export function jobs(view) {
   return [
     heading("Jobs", "Everything that is stored, whether it waits, runs or has ended."),
     filters("jobs", [...FILTERS, { name: "id", label: "Job id", hint: "Go to one job" }], query),
-    counted ? live(signal, loadCounts, (counts) => stateTabs(query, counts), { first: stateTabs(query) }) : stateTabs(query),
+    counted ? live(signal, loadCounts, (counts) => stateTabs(query, counts), { first: tabs("State", [{ text: "All" }]) }) : stateTabs(query),
     jobList(view, {
       path: "jobs",
       source: "v1/jobs",

@@ -71,7 +71,7 @@ const render = ([overrides, { quota }, { batches }, { retentions }]) => [
   several("Task overrides", "They beat the options of the task and of the enqueue.", TASK_OVERRIDE,
     overrides.tasks.map((row) => ({ ...row, task: row.taskName }))),
   several("Batch thresholds", "A batch is released when it reaches any one.", BATCH, batches),
-  several("Queue retention", "In place of the namespace's.", QUEUE_RETENTION, retentions.filter((row) => row.queue)),
+  several("Queue retention", "What is in force for each queue that has its own.", QUEUE_RETENTION, retentions.filter((row) => row.queue)),
 ];
 
 export function limits({ signal }) {

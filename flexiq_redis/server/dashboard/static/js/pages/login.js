@@ -24,5 +24,5 @@ export function login(message, onLoggedIn) {
       h("label.field", h("span", "Token"), token),
       status,
       h("button.button.primary", "Log in"),
-      h("p.soft", "To make a token, run ", h("code", "flexiq-redis tokens create"), " with the scopes inspect and admin.")));
+      h("p.soft", "To make one:", h("code", "flexiq-redis tokens create --name me --scope inspect --scope admin"))));
 }

@@ -41,11 +41,11 @@ function mean(rows, field) {
 }
 
 /** A point for each step of the window, oldest first, with the steps in which nothing happened. */
-export function timeline({ period, rows, at }, queue) {
+export function timeline({ period, rows, at }) {
   const width = period.step * MINUTE;
   const slot = (time) => Math.floor(new Date(time) / width);
   const last = Math.max(slot(at), rows.length ? slot(rows.at(-1).since) : 0);
-  const slots = Map.groupBy(rows.filter((row) => !queue || row.queue === queue), (row) => slot(row.since));
+  const slots = Map.groupBy(rows, (row) => slot(row.since));
   return Array.from({ length: period.minutes / period.step }, (_, index) => {
     const number = last - period.minutes / period.step + 1 + index;
     const found = slots.get(number) ?? [];

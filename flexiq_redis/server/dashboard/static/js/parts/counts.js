@@ -76,8 +76,10 @@ const named = (row, name) =>
 
 export function queuesCard(rows, activity) {
   if (!rows.length) return card({ title: "Queues" }, empty("No queues yet", "A queue appears with its first job.", "queues"));
+  const byQueue = Map.groupBy(activity?.rows ?? [], (row) => row.queue);
   // The newest step has only begun, and would draw every line falling.
-  const trend = (row) => sparkline(timeline(activity, row.queue).slice(0, -1).map((point) => point.finished));
+  const points = ({ queue }) => timeline({ ...activity, rows: byQueue.get(queue) ?? [] }).slice(0, -1);
+  const trend = (row) => sparkline(points(row).map((point) => point.finished));
   return card({ title: "Queues", controls: legend(DEPTH) }, table([
     { title: "Queue", cell: (row) => named(row, queueLink(row.queue)) },
     ...countColumns(rows),

@@ -68,4 +68,10 @@ export const RETENTION = {
   warning: "It applies to stored jobs too: those that fall outside it are deleted.",
 };
 
-export const QUEUE_RETENTION = { ...RETENTION, noun: "queue retention", names: [QUEUE], fields: KEEP };
+export const QUEUE_RETENTION = {
+  ...RETENTION,
+  noun: "queue retention",
+  names: [QUEUE],
+  fields: KEEP,
+  warning: `What a queue does not set follows the namespace. ${RETENTION.warning}`,
+};

@@ -1,6 +1,7 @@
 // A form whose values live in the address.
 
 import { h } from "../dom.js";
+import { refresh } from "../live.js";
 import { go, href } from "../router.js";
 
 /** The part of `query` that these fields set. */
@@ -24,6 +25,7 @@ export function filters(path, fields, query) {
     event.preventDefault();
     const { id, ...values } = Object.fromEntries([...new FormData(event.target)].map(([name, text]) => [name, text.trim()]));
     if (id) go([path, id]);
+    else if (href(path, { ...kept, ...values }) === location.hash) refresh();
     else go(path, { ...kept, ...values });
   }
   const cleared = { ...kept, ...Object.fromEntries(fields.map(({ name }) => [name, null])) };

@@ -4,7 +4,7 @@
 // label, so edges and labels are kept clear of nodes by the same spacing that keeps nodes apart.
 
 const GAP_ACROSS = 22;
-const GAP_DOWN = 20;
+const GAP_DOWN = 24;
 const LABEL_HEIGHT = 14;
 const SWEEPS = 8;
 
