@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from urllib.parse import urlencode
 
 import pytest
@@ -114,6 +115,12 @@ def test_an_oversized_body_is_refused_before_it_is_sent_or_as_it_comes(served):
     announced = served.post("/v1/jobs", token, headers={"Content-Length": str(MAX_BODY + 1)})
     chunked = served.post("/v1/jobs", token, iter([b" " * (1 << 20)] * 33))
     assert announced.refusal == chunked.refusal == (413, "PAYLOAD_TOO_LARGE")
+
+
+def test_endless_headers_are_cut_off(served):
+    with socket.create_connection(("127.0.0.1", served.port)) as caller, pytest.raises(ConnectionError):
+        caller.sendall(b"GET /healthz HTTP/1.1\r\nPadding: " + b"a" * (32 << 20))
+    assert served.get("/healthz").status == 200
 
 
 def test_arguments_arrive_exactly_from_a_file_with_a_bom(served, queue):
