@@ -63,10 +63,18 @@ class Rig:
         self._stack.callback(worker.close)
         return worker
 
+    def revive(self):
+        """As a service manager would. Only a worker that a fault met while it was starting may have given up."""
+        for worker in self.workers:
+            if worker.process.poll() is not None:
+                assert "while starting" in worker.log or "ping()" in worker.log, worker.log[-2000:]
+                self._replace(worker)
+
     def _victim(self):
-        """A worker that has got as far as starting its child."""
-        worker = self._random.choice(self.workers)
-        return worker, wait_for(lambda: children(worker), what="a worker's child")
+        """A worker that has got as far as starting its child, and that child."""
+        place = self._random.randrange(WORKERS)
+        pids = wait_for(lambda: self.revive() or children(self.workers[place]), what="a worker's child")
+        return self.workers[place], pids
 
     def _replace(self, worker):
         self.workers[self.workers.index(worker)] = self._hire()
@@ -117,7 +125,7 @@ def unfinished(queue):
     return counts.pending + counts.running + counts.failed
 
 
-def wait_until_down_to(queue, most):
+def wait_until_down_to(rig, queue, most):
     """Returns False if the workers stop making progress first."""
     last, since = None, time.monotonic()
     while (left := unfinished(queue)) > most:
@@ -125,6 +133,7 @@ def wait_until_down_to(queue, most):
             last, since = left, time.monotonic()
         elif time.monotonic() - since > PATIENCE:
             return False
+        rig.revive()
         time.sleep(0.05)
     return True
 
@@ -152,10 +161,10 @@ def run(folder, *, jobs, seed, faults=True):
                 struck[fault := next(plan)] += 1
                 getattr(rig, fault)()
             filling.result()
-            if not wait_until_down_to(observer, jobs // rounds // 2):
+            if not wait_until_down_to(rig, observer, jobs // rounds // 2):
                 break
         rig.thaw()
-        wait_until_down_to(observer, 0)
+        wait_until_down_to(rig, observer, 0)
         for worker in rig.workers:
             worker.close()
         stored = {job.id: job for job in check_invariants(rig.server.client(), NAMESPACE).values()}

@@ -103,7 +103,7 @@ class Model:
 
     def debounce(self, holder_id, newer):
         held = self.jobs.get(holder_id)
-        if held and held.state not in ENDED | {"running"}:
+        if held and held.task == newer.task and held.state not in ENDED | {"running"}:
             held.value, held.due = newer.value, newer.due
             self.admit(held)
 

@@ -34,10 +34,12 @@ from flexiq_redis.store import claims, leases
 from flexiq_redis.store.keyspace import wake_token
 from flexiq_redis.store.settings import pack_defaults
 from flexiq_redis.transport.connection import Connection
+from flexiq_redis.transport.subscription import Subscription
 from tests.machine import model
 from tests.machine.model import BATCH_SIZE, BATCH_TASK, LOOKS, WORKER_LEASE, Job, Model
 from tests.support import clock
 from tests.support.invariants import check_invariants
+from tests.support.waiting import wait_for
 
 QUEUES, TASKS = ("a", "b"), ("one", "two", BATCH_TASK)
 DEFAULTS = {
@@ -84,6 +86,8 @@ class Worker:
 
     real: leases.Lease
     lease: model.Lease
+    door: Subscription
+    offers: int = 0
     epoch: int = 0
     turn: int = 0
     held: list = field(default_factory=list)
@@ -106,10 +110,13 @@ class Machine(RuleBasedStateMachine):
         self.transport, self.codec = self.queue._core.transport, self.queue.codec
         self.numbers, self.random = itertools.count(), Random(0)
         self.receipts, self.last_claim, self.resending = [], 0, False
+        self.doors = []
         self.workers = [self.hire(number) for number in range(len(PROFILES))]
 
     def teardown(self):
         self.queue.close()
+        for door in self.doors:
+            door.close()
 
     @contextmanager
     def sending(self):
@@ -180,6 +187,9 @@ class Machine(RuleBasedStateMachine):
                 job.id = handle.id
                 self.model.add(job, parents)
             self.model.settle()
+            for worker in self.workers:
+                if worker.offers:
+                    self.let_in(worker)
 
     @rule(task=tasks, queue=queues, count=st.integers(2, 5), key=some((None, None, "k", "l")))
     def enqueue_many(self, task, queue, count, key):
@@ -241,7 +251,26 @@ class Machine(RuleBasedStateMachine):
         real = leases.Lease(f"worker{number}/{next(self.numbers)}", WORKER_LEASE * 1000, weights, defaults)
         with self.sending():
             self.transport.perform(leases.open_lease(real))
-        return Worker(real, self.model.open_lease(WORKER_LEASE, LOOKS))
+        self.doors.append(door := Subscription(self.transport, [self.transport.keys.jobs_channel(real.id)]))
+        door.open()
+        return Worker(real, self.model.open_lease(WORKER_LEASE, LOOKS), door)
+
+    def let_in(self, worker):
+        """Takes what an enqueue has handed straight to the slot that this worker offered."""
+        the, messages = self.model, []
+        worker.door.ping()
+        while True:
+            messages += (heard := worker.door.run()).messages
+            if heard.pong:
+                break
+        for _, claim, seq, job_id, payload in map(leases.handed_over, messages):
+            job, rooms = the.jobs[job_id], the.rooms()
+            assert worker.offers == 1 and worker.lease.alive
+            assert the.claimable([job.queue], worker.real.tasks, rooms) == [job] and job.queue in worker.real.queues
+            assert claim > self.last_claim and self.codec.decode_call(payload)[0][0] == job.value
+            the.start([job], [], rooms)
+            job.lease, job.claim, self.last_claim, worker.offers = worker.lease, claim, claim, 0
+            worker.held.append((job, seq, claim))
 
     def tokens(self, worker):
         return [self.transport.keys.prefix + wake_token(queue, worker.real.profile) for queue in worker.real.queues]
@@ -265,7 +294,7 @@ class Machine(RuleBasedStateMachine):
     )
     def exchange(self, number, slots, outcomes, mishap):
         worker, the = self.workers[number], self.model
-        fields = worker.real.order() | {"slots": slots, "turn": worker.turn}
+        fields = worker.real.order() | {"slots": slots, "turn": worker.turn, "offer": 1}
         fields["epoch"] = worker.epoch - (mishap == "old epoch")
         endings, refused = [], set()
         for (job, seq, claim), (kind, delay, result) in zip(worker.held, outcomes, strict=False):
@@ -298,7 +327,9 @@ class Machine(RuleBasedStateMachine):
         values = [self.codec.decode_call(payload)[0][0] if payload else None for payload in payloads]
         claimed = list(zip(map(bytes.decode, ids), itertools.count(header.get("first", 0)), values, strict=False))
         groups, more = header.get("groups", ()), header.get("more")
-        self.take(claimed, groups, worker.real.queues, worker.real.tasks, slots, more, members=False)
+        self.take(claimed, groups, worker.real.queues, worker.real.tasks, slots + worker.offers, more, members=False)
+        worker.offers += header["offers"]
+        assert worker.offers in (0, 1)
         for seq, (job_id, claim, _) in zip(seqs, claimed, strict=True):
             the.jobs[job_id].lease = worker.lease
             if mishap != "lost reply":
@@ -317,13 +348,13 @@ class Machine(RuleBasedStateMachine):
     )
     def ordinary_work(self, orders, seconds, number, slots, outcomes):
         """Hypothesis leaves some rules out of each example; this keeps jobs flowing in most."""
-        self.enqueue(orders)
         self.time_passes(seconds)
         self.renew(number)
         self.exchange(number, slots, outcomes, None)
+        self.enqueue(orders)
 
     def reconcile(self, worker):
-        worker.epoch += 1
+        worker.epoch, worker.offers = worker.epoch + 1, 0
         keep = [claim for _, _, claim in worker.held]
         with self.sending():
             self.transport.perform(leases.reconcile(worker.real.id, worker.epoch, keep=keep, highest=0))
@@ -346,6 +377,9 @@ class Machine(RuleBasedStateMachine):
     @rule(number=workers, how=some(("stopped", "crashed", "vanished")))
     def worker_is_replaced(self, number, how):
         worker = self.workers[number]
+        worker.door.close()
+        channel = self.transport.keys.jobs_channel(worker.real.id)
+        wait_for(lambda: not self.client.pubsub_shardnumsub(channel)[0][1])
         if how != "vanished":
             busy = [claim for _, _, claim in worker.held[:1] if how == "crashed"]
             running = [(claim, claim, claims.crashed("it died", alone=True)) for claim in busy]
