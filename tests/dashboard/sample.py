@@ -55,7 +55,7 @@ def past_hour(queue, client):
                 if chance.random() < 0.1 + 0.6 * rush:
                     queue.consumer.nack(receipts.pop(), error=error, dead=True)
                 chance.shuffle(receipts)
-                queue.consumer.nack(*receipts[:retried], error=error, delay=59.5 if minute < 57 else 600)
+                queue.consumer.nack(*receipts[:retried], error=error, delay=58.75 if minute < 57 else 600)
                 queue.consumer.ack(*receipts[retried:])
     client.delete(f"{{{queue.namespace}}}clock")
 

@@ -19,6 +19,8 @@ from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.xdist_group("dashboard")
+
 MARKUP = '<img src=x onerror="window.pwned=1"><script>window.pwned=1</script>'
 PAGES = {
     "Overview": "No queues yet",
@@ -154,6 +156,11 @@ def test_logging_in_keeps_the_link_and_logging_out_ends_access(tab, shop):
     page.get_by_label("Log out").click()
     expect(page.get_by_label("Token")).to_be_visible()
     assert page.context.cookies() == []
+
+
+def test_only_the_dashboards_own_files_are_served(tab, shop):
+    for path in ["..%2F__init__.py", quote(__file__, safe=""), "js", "%00", ""]:
+        assert tab.page.request.get(f"{shop.url}/static/{path}").status == 404, path
 
 
 def test_a_revoked_token_is_sent_back_to_the_login(tab, shop):

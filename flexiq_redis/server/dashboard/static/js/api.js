@@ -13,7 +13,12 @@ export const connection = new EventTarget();
 export const isGiven = (value) => value !== undefined && value !== null && value !== "";
 
 export function queryString(params) {
-  const pairs = Object.entries(params).flatMap(([key, value]) => [value].flat().filter(isGiven).map((v) => [key, v]));
+  const pairs = Object.entries(params).flatMap(([key, value]) =>
+    [value]
+      .flat()
+      .filter(isGiven)
+      .map((v) => [key, v]),
+  );
   return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
 }
 
@@ -21,7 +26,9 @@ async function request(method, path, params = {}, { signal, accept = "applicatio
   const inQuery = method === "GET" || method === "DELETE";
   const headers = { "X-Flexiq-Dashboard": "1", Accept: accept };
   if (!inQuery) headers["Content-Type"] = "application/json";
-  const body = inQuery ? undefined : JSON.stringify(Object.fromEntries(Object.entries(params).filter(([, v]) => isGiven(v))));
+  const body = inQuery
+    ? undefined
+    : JSON.stringify(Object.fromEntries(Object.entries(params).filter(([, v]) => isGiven(v))));
   let response;
   try {
     response = await fetch(path + (inQuery ? queryString(params) : ""), { method, headers, body, signal });
@@ -47,14 +54,14 @@ const caller = (method) => async (path, params, signal) => {
 
 export const [get, post, put, del] = ["GET", "POST", "PUT", "DELETE"].map(caller);
 
-const BUSY_MS = 12;
+const BETWEEN_RESTS = 2000;
 
 /** Hands `onDocument` each document of a stream of server-sent events, until the stream ends. */
 export async function stream(method, path, params, onDocument, signal) {
   const response = await request(method, path, params, { signal, accept: "text/event-stream" });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  let rested = performance.now();
+  let handled = 0;
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
@@ -63,11 +70,8 @@ export async function stream(method, path, params, onDocument, signal) {
       const said = JSON.parse(line.slice(5));
       if (said.error?.message) throw new ApiError(said.error.message);
       onDocument(said);
-    }
-    // Chunks that are already buffered arrive without a turn of the event loop, which would starve input.
-    if (!document.hidden && performance.now() - rested > BUSY_MS) {
-      await new Promise((resolve) => setTimeout(resolve));
-      rested = performance.now();
+      // What is already buffered arrives without a turn of the event loop, which would starve input.
+      if (++handled % BETWEEN_RESTS === 0 && !document.hidden) await new Promise((resolve) => setTimeout(resolve));
     }
   }
 }

@@ -4,7 +4,10 @@ const SVG = "http://www.w3.org/2000/svg";
 
 const isShown = (child) => child !== undefined && child !== null && child !== false && child !== "";
 const nodes = (children) =>
-  [children].flat(Infinity).filter(isShown).map((child) => (child instanceof Node ? child : new Text(child)));
+  [children]
+    .flat(Infinity)
+    .filter(isShown)
+    .map((child) => (child instanceof Node ? child : new Text(child)));
 
 function build(create, selector, children) {
   const [tag, ...classes] = selector.split(".");

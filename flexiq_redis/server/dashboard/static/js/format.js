@@ -5,7 +5,11 @@ const short = new Intl.NumberFormat("en", { notation: "compact", maximumFraction
 const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 const hourMinute = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" });
 const exact = new Intl.DateTimeFormat(undefined, {
-  hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits: 3, hourCycle: "h23",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  fractionalSecondDigits: 3,
+  hourCycle: "h23",
 });
 
 export const count = (value) => whole.format(Number(value ?? 0));
@@ -18,7 +22,12 @@ export const clock = (value) => hourMinute.format(new Date(value));
 export const preciseClock = (value) => exact.format(new Date(value));
 export const between = (from, to) => ((to ? new Date(to) : new Date()) - new Date(from)) / 1000;
 
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 function parts(seconds) {
   let left = seconds;
@@ -37,7 +46,10 @@ export function duration(value) {
   if (seconds < 10) return `${Number(seconds.toFixed(1))}s`;
   const all = parts(Math.round(seconds));
   const first = all.findIndex(Boolean);
-  return all.slice(first, first + 2).join(" ").trim();
+  return all
+    .slice(first, first + 2)
+    .join(" ")
+    .trim();
 }
 
 /** The same with nothing rounded away, in a form that the API reads back. */

@@ -23,16 +23,25 @@ export function live(signal, load, render, { every = 2000, hold = () => false, f
     region.removeAttribute("aria-busy");
     if (data === undefined) {
       const title = PROBLEMS[problem.status] ?? "Something went wrong";
-      return morph(region, h("section.card", { key: "problem", role: "alert" }, empty(title, problem.message, "alert")));
+      return morph(
+        region,
+        h("section.card", { key: "problem", role: "alert" }, empty(title, problem.message, "alert")),
+      );
     }
-    morph(region, [problem && banner("bad", `${problem.message} This is the last data that loaded.`), render(data, redraw)]);
+    morph(region, [
+      problem && banner("bad", `${problem.message} This is the last data that loaded.`),
+      render(data, redraw),
+    ]);
   }
 
   async function update() {
     clearTimeout(timer);
     const turn = (latest = Symbol());
     const started = performance.now();
-    const [loaded, failed] = await load().then((value) => [value], (error) => [undefined, error]);
+    const [loaded, failed] = await load().then(
+      (value) => [value],
+      (error) => [undefined, error],
+    );
     if (signal.aborted || turn !== latest) return;
     const refused = failed?.status in PROBLEMS;
     problem = failed;

@@ -23,7 +23,8 @@ function leavePage() {
 
 function content(section, id, query) {
   const page = id ? section?.one : section?.list;
-  if (!page) return [heading("Not found"), card({}, empty("There is no such page", "Pick one from the menu.", "alert"))];
+  if (!page)
+    return [heading("Not found"), card({}, empty("There is no such page", "Pick one from the menu.", "alert"))];
   if (id ? holds(section.scopes) : isOpen(section)) return page({ id, query, signal: leave.signal });
   const needs = `It needs one of these scopes, for the whole namespace: ${section.scopes.join(", ")}.`;
   return [heading(section.title), card({}, empty("This token cannot see this page", needs, "alert"))];
@@ -65,7 +66,14 @@ function showLogin(message) {
 }
 
 function showDashboard() {
-  app.replaceChildren(shell(() => logOut().then(() => showLogin(), (error) => toast(error.message, "bad"))));
+  app.replaceChildren(
+    shell(() =>
+      logOut().then(
+        () => showLogin(),
+        (error) => toast(error.message, "bad"),
+      ),
+    ),
+  );
   shownPath = undefined;
   showPage();
 }
@@ -75,4 +83,7 @@ addEventListener("hashchange", showPage);
 connection.addEventListener("expired", () => {
   if (app.querySelector("main.page")) showLogin("The login has ended, or its token was revoked.");
 });
-resume().then(() => (session ? showDashboard() : showLogin()), (error) => showLogin(error.message));
+resume().then(
+  () => (session ? showDashboard() : showLogin()),
+  (error) => showLogin(error.message),
+);

@@ -37,7 +37,8 @@ export async function logOut() {
 
 const grantsOf = (scopes) => session.grants.filter((grant) => scopes.includes(grant.scope));
 const isPrefix = (pattern) => pattern?.endsWith("*");
-const matches = (pattern, name) => !pattern || (isPrefix(pattern) ? name?.startsWith(pattern.slice(0, -1)) : name === pattern);
+const matches = (pattern, name) =>
+  !pattern || (isPrefix(pattern) ? name?.startsWith(pattern.slice(0, -1)) : name === pattern);
 
 /** Whether the token has one of these scopes, however narrowed. */
 export const holds = (scopes) => grantsOf(scopes).length > 0;

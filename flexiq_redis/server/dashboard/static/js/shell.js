@@ -14,19 +14,30 @@ const iconButton = (label, name, onclick) =>
 export function shell(onLogOut) {
   const main = h("main.page", { tabindex: -1 });
   const links = SECTIONS.filter(isOpen).map((section) =>
-    h("a", { href: href(section.path), "data-section": section.path }, icon(section.icon), section.title));
-  return h("div.shell",
+    h("a", { href: href(section.path), "data-section": section.path }, icon(section.icon), section.title),
+  );
+  return h(
+    "div.shell",
     h("button.button.skip", { type: "button", onclick: () => main.focus() }, "Skip to the page"),
-    h("header.sidebar",
+    h(
+      "header.sidebar",
       h("a.brand", { href: href("") }, logo(), h("span", h("strong", "flexiq-redis"), h("small", session.namespace))),
       h("nav", { "aria-label": "Pages" }, links),
-      h("div.account",
-        h("span.who",
+      h(
+        "div.account",
+        h(
+          "span.who",
           h("strong", session.name),
-          session.readOnly ? badge("read-only server", "warn") : h("small", { title: session.scopes.join("\n") }, session.scopes.join(", "))),
+          session.readOnly
+            ? badge("read-only server", "warn")
+            : h("small", { title: session.scopes.join("\n") }, session.scopes.join(", ")),
+        ),
         iconButton("Switch between light and dark", "theme", toggleTheme),
-        iconButton("Log out", "exit", onLogOut))),
-    main);
+        iconButton("Log out", "exit", onLogOut),
+      ),
+    ),
+    main,
+  );
 }
 
 export function markCurrent(root, path) {

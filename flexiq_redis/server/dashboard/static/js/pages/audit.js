@@ -14,7 +14,9 @@ const FILTERS = [
 ];
 
 const jobsOf = ({ jobs }) =>
-  jobs.length ? h("span.named", jobLink(jobs[0]), jobs.length > 1 && h("span.soft", `and ${count(jobs.length - 1)} more`)) : nothing();
+  jobs.length
+    ? h("span.named", jobLink(jobs[0]), jobs.length > 1 && h("span.soft", `and ${count(jobs.length - 1)} more`))
+    : nothing();
 
 const COLUMNS = [
   { title: "When", cell: (entry) => h("time.soft", { datetime: entry.at }, instant(entry.at)) },
@@ -26,9 +28,14 @@ const COLUMNS = [
 
 export function audit({ query, signal }) {
   const load = () => get("v1/audit", { ...chosen(FILTERS, query), pageToken: query.page }, signal);
-  const render = ({ entries, nextPageToken }) => card({},
-    entries.length ? table(COLUMNS, entries, (entry) => entry.id) : empty("No entries", "Changes are recorded as they are made.", "audit"),
-    pager("audit", query, nextPageToken));
+  const render = ({ entries, nextPageToken }) =>
+    card(
+      {},
+      entries.length
+        ? table(COLUMNS, entries, (entry) => entry.id)
+        : empty("No entries", "Changes are recorded as they are made.", "audit"),
+      pager("audit", query, nextPageToken),
+    );
   return [
     heading("Audit trail", "Who changed what, newest first."),
     filters("audit", FILTERS, query),

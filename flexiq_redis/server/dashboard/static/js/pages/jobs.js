@@ -38,10 +38,14 @@ function stateTabs(query, counts) {
     extra: counts && h("span.count", compact(number)),
   });
   return tabs("State", [
-    tab("All", undefined, sum(STATES, ([, , field]) => counts?.[field])),
-    ...STATES
-      .filter(([, status, field]) => !RARE.includes(status) || status === query.status || !counts || Number(counts[field]))
-      .map(([text, status, field]) => tab(text, status, counts?.[field])),
+    tab(
+      "All",
+      undefined,
+      sum(STATES, ([, , field]) => counts?.[field]),
+    ),
+    ...STATES.filter(
+      ([, status, field]) => !RARE.includes(status) || status === query.status || !counts || Number(counts[field]),
+    ).map(([text, status, field]) => tab(text, status, counts?.[field])),
   ]);
 }
 
@@ -55,15 +59,18 @@ export function jobs(view) {
   return [
     heading("Jobs", "Everything that is stored, whether it waits, runs or has ended."),
     filters("jobs", [...FILTERS, { name: "id", label: "Job id", hint: "Go to one job" }], query),
-    counted ? live(signal, loadCounts, (counts) => stateTabs(query, counts), { first: tabs("State", [{ text: "All" }]) }) : stateTabs(query),
+    counted
+      ? live(signal, loadCounts, (counts) => stateTabs(query, counts), { first: tabs("State", [{ text: "All" }]) })
+      : stateTabs(query),
     jobList(view, {
       path: "jobs",
       source: "v1/jobs",
       params: { ...where, status: query.status },
       title: "Jobs",
-      whenEmpty: () => narrowed
-        ? empty("No job matches", "Try another state, or clear the filters.")
-        : empty("No jobs yet", "Jobs appear here as soon as they are enqueued.", "jobs"),
+      whenEmpty: () =>
+        narrowed
+          ? empty("No job matches", "Try another state, or clear the filters.")
+          : empty("No jobs yet", "Jobs appear here as soon as they are enqueued.", "jobs"),
     }),
   ];
 }

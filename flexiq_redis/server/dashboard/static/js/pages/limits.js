@@ -33,16 +33,17 @@ function edit(kind, row) {
   });
 }
 
-const lift = (kind, row) => ask({
-  title: `Lift the ${titleOf(kind, row)}`,
-  text: ["What the code or the defaults say applies again, at once. ", kind.warning],
-  verb: "Lift",
-  danger: true,
-  async run() {
-    await (kind.liftByPut ? put : del)(kind.path, namesOf(kind, row));
-    return `Lifted the ${titleOf(kind, row)}.`;
-  },
-});
+const lift = (kind, row) =>
+  ask({
+    title: `Lift the ${titleOf(kind, row)}`,
+    text: ["What the code or the defaults say applies again, at once. ", kind.warning],
+    verb: "Lift",
+    danger: true,
+    async run() {
+      await (kind.liftByPut ? put : del)(kind.path, namesOf(kind, row));
+      return `Lifted the ${titleOf(kind, row)}.`;
+    },
+  });
 
 const rowButton = (text, change, kind, row) =>
   button(text, () => change(kind, row), { kind: "small", label: `${text} ${titleOf(kind, row)}` });
@@ -54,27 +55,65 @@ function single(title, about, kind, row) {
 
 function several(title, about, kind, rows) {
   const chips = (row) =>
-    h("span.chips", kind.fields.map((field) => shown(field, row) && h("span", `${field.label} `, h("b", shown(field, row)))));
-  return card({ title, about, controls: mayChange() && rowButton("Add", edit, kind) },
-    rows.length === 0 ? h("p.note", "None is set.") : table([
-      { title: kind.names.map(({ label }) => label).join(" / "), kind: "name", cell: (row) => h("strong", nameOf(kind, row)) },
-      { title: "Limits", kind: "wide", cell: chips },
-      mayChange() && { kind: "actions", cell: (row) => [rowButton("Edit", edit, kind, row), rowButton("Lift", lift, kind, row)] },
-    ], rows, (row) => nameOf(kind, row)));
+    h(
+      "span.chips",
+      kind.fields.map((field) => shown(field, row) && h("span", `${field.label} `, h("b", shown(field, row)))),
+    );
+  return card(
+    { title, about, controls: mayChange() && rowButton("Add", edit, kind) },
+    rows.length === 0
+      ? h("p.note", "None is set.")
+      : table(
+          [
+            {
+              title: kind.names.map(({ label }) => label).join(" / "),
+              kind: "name",
+              cell: (row) => h("strong", nameOf(kind, row)),
+            },
+            { title: "Limits", kind: "wide", cell: chips },
+            mayChange() && {
+              kind: "actions",
+              cell: (row) => [rowButton("Edit", edit, kind, row), rowButton("Lift", lift, kind, row)],
+            },
+          ],
+          rows,
+          (row) => nameOf(kind, row),
+        ),
+  );
 }
 
 const render = ([overrides, { quota }, { batches }, { retentions }]) => [
-  h("div.columns",
+  h(
+    "div.columns",
     single("Quota", "For the namespace as a whole.", QUOTA, quota),
-    single("Retention", "For each queue that has none of its own.", RETENTION, retentions.find((row) => !row.queue))),
+    single(
+      "Retention",
+      "For each queue that has none of its own.",
+      RETENTION,
+      retentions.find((row) => !row.queue),
+    ),
+  ),
   several("Queue overrides", "They apply at once, to waiting jobs too.", QUEUE_OVERRIDE, overrides.queues),
-  several("Task overrides", "They beat the options of the task and of the enqueue.", TASK_OVERRIDE,
-    overrides.tasks.map((row) => ({ ...row, task: row.taskName }))),
+  several(
+    "Task overrides",
+    "They beat the options of the task and of the enqueue.",
+    TASK_OVERRIDE,
+    overrides.tasks.map((row) => ({ ...row, task: row.taskName })),
+  ),
   several("Batch thresholds", "A batch is released when it reaches any one.", BATCH, batches),
-  several("Queue retention", "What is in force for each queue that has its own.", QUEUE_RETENTION, retentions.filter((row) => row.queue)),
+  several(
+    "Queue retention",
+    "What is in force for each queue that has its own.",
+    QUEUE_RETENTION,
+    retentions.filter((row) => row.queue),
+  ),
 ];
 
 export function limits({ signal }) {
-  const load = () => Promise.all(["overrides", "quota", "batches", "retention"].map((path) => get(`v1/${path}`, {}, signal)));
-  return [heading("Limits", "Changes reach running workers without a restart."), live(signal, load, render, { every: 5000 })];
+  const load = () =>
+    Promise.all(["overrides", "quota", "batches", "retention"].map((path) => get(`v1/${path}`, {}, signal)));
+  return [
+    heading("Limits", "Changes reach running workers without a restart."),
+    live(signal, load, render, { every: 5000 }),
+  ];
 }

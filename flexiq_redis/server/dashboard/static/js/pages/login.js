@@ -17,12 +17,17 @@ export function login(message, onLoggedIn) {
     onLoggedIn();
   }
 
-  return h("main.login",
-    h("form.card", { onsubmit },
+  return h(
+    "main.login",
+    h(
+      "form.card",
+      { onsubmit },
       logo(),
       h("h1", "Log in to flexiq-redis"),
       h("label.field", h("span", "Token"), token),
       status,
       h("button.button.primary", "Log in"),
-      h("p.soft", "To make one:", h("code", "flexiq-redis tokens create --name me --scope inspect --scope admin"))));
+      h("p.soft", "To make one:", h("code", "flexiq-redis tokens create --name me --scope inspect --scope admin")),
+    ),
+  );
 }

@@ -9,7 +9,11 @@ export function overview({ query, signal }) {
   const load = () => Promise.all([get("v1/queues", {}, signal), loadActivity()]);
   return [
     heading("Overview", "Every queue, kept up to date.", windowPicker("", query)),
-    live(signal, load, ([{ queues }, activity]) =>
-      [unservedBanner(queues), tiles(queues), activityCharts(activity), queuesCard(queues, activity)]),
+    live(signal, load, ([{ queues }, activity]) => [
+      unservedBanner(queues),
+      tiles(queues),
+      activityCharts(activity),
+      queuesCard(queues, activity),
+    ]),
   ];
 }

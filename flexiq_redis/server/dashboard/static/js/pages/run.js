@@ -30,7 +30,13 @@ function sendSignal(run) {
     text: "A signal that comes early is kept for the step that waits for it.",
     verb: "Send",
     fields: [
-      { name: "name", label: "Signal", required: true, value: likely.target, choices: [...new Set(waits.map((step) => step.target))] },
+      {
+        name: "name",
+        label: "Signal",
+        required: true,
+        value: likely.target,
+        choices: [...new Set(waits.map((step) => step.target))],
+      },
       { name: "data", label: "Data, as JSON", hint: "None", lines: 4 },
     ],
     async run({ name, data }) {
@@ -40,22 +46,27 @@ function sendSignal(run) {
   });
 }
 
-const cancel = ({ id }) => ask({
-  title: `Cancel run ${id}`,
-  text: "The job or run of its present step is cancelled too. Steps that have ended are not undone.",
-  verb: "Cancel the run",
-  danger: true,
-  run: () => post(`${pathOf(id)}/cancel`).then(() => "Cancelled the run."),
-});
+const cancel = ({ id }) =>
+  ask({
+    title: `Cancel run ${id}`,
+    text: "The job or run of its present step is cancelled too. Steps that have ended are not undone.",
+    verb: "Cancel the run",
+    danger: true,
+    run: () => post(`${pathOf(id)}/cancel`).then(() => "Cancelled the run."),
+  });
 
 const valueOf = (holder, name, encoded) => (name in holder ? jsonBlock(holder[name]) : holder[encoded] && sealedNote());
 
 const stepOf = (visit) =>
-  h("details.attempt", { key: visit.name },
-    h("summary",
+  h(
+    "details.attempt",
+    { key: visit.name },
+    h(
+      "summary",
       h("strong", visit.name),
       h("span.soft", visit.next && `${visit.outcome} → ${visit.next}`),
-      badge(word(visit.state))),
+      badge(word(visit.state)),
+    ),
     facts([
       ["Started", visit.startedAt ? instant(visit.startedAt) : "not yet"],
       ["Took", visit.completedAt && duration(between(visit.startedAt, visit.completedAt))],
@@ -65,45 +76,63 @@ const stepOf = (visit) =>
       ["Run", visit.childId && runLink(visit.childId)],
       ["Error", visit.error && h("span.error-text", visit.error)],
     ]),
-    valueOf(visit, "output", "encodedOutput"));
+    valueOf(visit, "output", "encodedOutput"),
+  );
 
-const history = (events) => table([
-  { title: "Time", cell: ({ at }) => h("time.id", { datetime: at, title: instant(at) }, preciseClock(at)) },
-  { title: "Event", cell: (event) => word(event.type).replace("_", " ") },
-  { title: "Step", cell: (event) => h("strong", event.step) },
-  {
-    title: "Detail",
-    kind: "wide",
-    cell: ({ detail, next, error }) => h("span.clipped.soft", { title: error }, detail, next && ` → ${next}`, error && ` · ${error}`),
-  },
-  { title: "Job or run", cell: ({ jobId, childId }) => (jobId ? jobLink(jobId) : childId && runLink(childId)) },
-], events.map((event, index) => ({ ...event, index })), (event) => event.index);
+const history = (events) =>
+  table(
+    [
+      { title: "Time", cell: ({ at }) => h("time.id", { datetime: at, title: instant(at) }, preciseClock(at)) },
+      { title: "Event", cell: (event) => word(event.type).replace("_", " ") },
+      { title: "Step", cell: (event) => h("strong", event.step) },
+      {
+        title: "Detail",
+        kind: "wide",
+        cell: ({ detail, next, error }) =>
+          h("span.clipped.soft", { title: error }, detail, next && ` → ${next}`, error && ` · ${error}`),
+      },
+      { title: "Job or run", cell: ({ jobId, childId }) => (jobId ? jobLink(jobId) : childId && runLink(childId)) },
+    ],
+    events.map((event, index) => ({ ...event, index })),
+    (event) => event.index,
+  );
 
 function render({ run }) {
-  const controls = !run.completedAt && mayChange(OWNERS) && [
-    run.definition.steps.some((step) => step.kind === "signal") && button("Signal", () => sendSignal(run), { kind: "primary" }),
-    button("Cancel", () => cancel(run), { kind: "danger" }),
-  ];
+  const controls = !run.completedAt &&
+    mayChange(OWNERS) && [
+      run.definition.steps.some((step) => step.kind === "signal") &&
+        button("Signal", () => sendSignal(run), { kind: "primary" }),
+      button("Cancel", () => cancel(run), { kind: "danger" }),
+    ];
   const [input, output] = [valueOf(run, "input", "encodedInput"), valueOf(run, "output", "encodedOutput")];
   return [
     heading([run.workflow, badge(word(run.status))], h("span.id.whole", run.id), controls),
     run.error && banner(word(run.status) === "cancelled" ? "warn" : "bad", run.error),
     run.problem && banner("warn", run.problem),
-    h("div.columns.uneven",
-      h("div.stack",
+    h(
+      "div.columns.uneven",
+      h(
+        "div.stack",
         card({ title: "Flow", about: run.definition.description }, runGraph(run)),
-        card({ title: "Steps" }, run.steps.map(stepOf))),
-      h("div.stack",
-        card({ title: "Details" }, facts([
-          ["Version", run.version],
-          ["Started", instant(run.createdAt)],
-          [run.completedAt ? "Took" : "Going for", duration(between(run.createdAt, run.completedAt))],
-          ["Ended at", run.terminal],
-          ["Started by run", run.parentId && runLink(run.parentId)],
-          ["Signals kept", run.keptSignals.join(", ")],
-        ])),
+        card({ title: "Steps" }, run.steps.map(stepOf)),
+      ),
+      h(
+        "div.stack",
+        card(
+          { title: "Details" },
+          facts([
+            ["Version", run.version],
+            ["Started", instant(run.createdAt)],
+            [run.completedAt ? "Took" : "Going for", duration(between(run.createdAt, run.completedAt))],
+            ["Ended at", run.terminal],
+            ["Started by run", run.parentId && runLink(run.parentId)],
+            ["Signals kept", run.keptSignals.join(", ")],
+          ]),
+        ),
         input && card({ title: "Input" }, input),
-        output && card({ title: "Output" }, output))),
+        output && card({ title: "Output" }, output),
+      ),
+    ),
     card({ title: "History" }, history(run.history)),
   ];
 }

@@ -10,41 +10,76 @@ import { table } from "../ui/table.js";
 
 const slots = (worker) => worker.concurrency * worker.processes;
 
-const drain = ({ id }) => ask({
-  title: `Drain worker ${id}`,
-  text: "It stops claiming jobs, finishes those that it holds, and exits. The dashboard cannot start it again.",
-  verb: "Drain",
-  danger: true,
-  async run() {
-    await post("v1/workers:drain", { id });
-    return `Draining ${id}.`;
-  },
-});
+const drain = ({ id }) =>
+  ask({
+    title: `Drain worker ${id}`,
+    text: "It stops claiming jobs, finishes those that it holds, and exits. The dashboard cannot start it again.",
+    verb: "Drain",
+    danger: true,
+    async run() {
+      await post("v1/workers:drain", { id });
+      return `Draining ${id}.`;
+    },
+  });
 
 const queuesOf = (worker) =>
-  h("span.chips", worker.queues.map((name) => h("span", queueLink(name), worker.weights[name] !== 1 && ` ×${worker.weights[name]}`)));
+  h(
+    "span.chips",
+    worker.queues.map((name) => h("span", queueLink(name), worker.weights[name] !== 1 && ` ×${worker.weights[name]}`)),
+  );
 
 function render({ workers }) {
   if (!workers.length) {
-    return card({}, empty("No worker is running", ["Start one with ", h("code", "flexiq-redis worker --app tasks:queue"), "."], "workers"));
+    return card(
+      {},
+      empty(
+        "No worker is running",
+        ["Start one with ", h("code", "flexiq-redis worker --app tasks:queue"), "."],
+        "workers",
+      ),
+    );
   }
-  const about = `${plural(workers.length, "worker")} running ${plural(sum(workers, (worker) => worker.running), "job")}`;
+  const about = `${plural(workers.length, "worker")} running ${plural(
+    sum(workers, (worker) => worker.running),
+    "job",
+  )}`;
   const name = (worker) => h("a.strong", { href: href("jobs", { status: "running", worker: worker.id }) }, worker.id);
-  return card({ title: "Workers", about }, table([
-    { title: "Worker", cell: (worker) => twoLines(name(worker), `${worker.host} · pid ${worker.pid} · version ${worker.version}`) },
-    { title: "State", cell: (worker) => badge(word(worker.status)) },
-    { title: "Busy", cell: (worker) => meter(worker.running, slots(worker), "Busy slots", `${count(worker.running)} of ${count(slots(worker))}`) },
-    { title: "Queues", cell: queuesOf },
-    { title: "Tasks", kind: "number", cell: ({ tasks }) => (tasks ? h("span", { title: tasks.join("\n") }, count(tasks.length)) : "any") },
-    { title: "Up", kind: "number", cell: (worker) => duration(Math.max(1, Math.round(between(worker.startedAt)))) },
-    { title: "Seen", kind: "number", cell: (worker) => h("span.soft", when(worker.seenAt)) },
-    mayChange() && {
-      kind: "actions",
-      cell: (worker) => button("Drain", () => drain(worker), {
-        kind: "small", label: `Drain worker ${worker.id}`, disabled: word(worker.status) === "draining",
-      }),
-    },
-  ], workers, (worker) => worker.id));
+  return card(
+    { title: "Workers", about },
+    table(
+      [
+        {
+          title: "Worker",
+          cell: (worker) => twoLines(name(worker), `${worker.host} · pid ${worker.pid} · version ${worker.version}`),
+        },
+        { title: "State", cell: (worker) => badge(word(worker.status)) },
+        {
+          title: "Busy",
+          cell: (worker) =>
+            meter(worker.running, slots(worker), "Busy slots", `${count(worker.running)} of ${count(slots(worker))}`),
+        },
+        { title: "Queues", cell: queuesOf },
+        {
+          title: "Tasks",
+          kind: "number",
+          cell: ({ tasks }) => (tasks ? h("span", { title: tasks.join("\n") }, count(tasks.length)) : "any"),
+        },
+        { title: "Up", kind: "number", cell: (worker) => duration(Math.max(1, Math.round(between(worker.startedAt)))) },
+        { title: "Seen", kind: "number", cell: (worker) => h("span.soft", when(worker.seenAt)) },
+        mayChange() && {
+          kind: "actions",
+          cell: (worker) =>
+            button("Drain", () => drain(worker), {
+              kind: "small",
+              label: `Drain worker ${worker.id}`,
+              disabled: word(worker.status) === "draining",
+            }),
+        },
+      ],
+      workers,
+      (worker) => worker.id,
+    ),
+  );
 }
 
 export const workers = ({ signal }) => [

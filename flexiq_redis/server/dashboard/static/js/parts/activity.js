@@ -18,9 +18,15 @@ const WINDOWS = [
 const windowOf = (query) => WINDOWS.find(({ name }) => name === query.window) ?? WINDOWS[1];
 
 export const windowPicker = (path, query) =>
-  tabs("Period", WINDOWS.map((each) => ({
-    text: each.name, to: href(path, { window: each.name }), current: each === windowOf(query),
-  })), "segments");
+  tabs(
+    "Period",
+    WINDOWS.map((each) => ({
+      text: each.name,
+      to: href(path, { window: each.name }),
+      current: each === windowOf(query),
+    })),
+    "segments",
+  );
 
 /** A function that loads the window's rows. A long window is dear, so its answer is used for a while. */
 export function activityLoader(query, queue, signal) {
@@ -50,7 +56,12 @@ export function timeline({ period, rows, at }) {
     const number = last - period.minutes / period.step + 1 + index;
     const found = slots.get(number) ?? [];
     const totals = ["finished", "completed", "retried", "dead"].map((name) => [name, sum(found, (row) => row[name])]);
-    return { label: clock(number * width), wait: mean(found, "meanWait"), run: mean(found, "meanRun"), ...Object.fromEntries(totals) };
+    return {
+      label: clock(number * width),
+      wait: mean(found, "meanWait"),
+      run: mean(found, "meanRun"),
+      ...Object.fromEntries(totals),
+    };
   });
 }
 
@@ -67,15 +78,22 @@ const TIMES = [
 export function activityCharts(activity) {
   const { period, rows } = activity;
   const points = timeline(activity);
-  const each = period.step === 1 ? "minute" : `${period.step} minutes`;
-  const done = `${count(sum(points, (point) => point.completed))} completed in ${period.name}, by ${period.step === 1 ? "the " : ""}${each}`;
+  const each = period.step === 1 ? "the minute" : `${period.step} minutes`;
+  const done = `${count(sum(points, (point) => point.completed))} completed in ${period.name}, by ${each}`;
   const waited = mean(rows, "meanWait");
-  const times = waited === undefined
-    ? `No job ran in ${period.name}`
-    : `Mean wait ${duration(waited)}, mean run ${duration(mean(rows, "meanRun"))}`;
-  return h("div.columns",
-    card({ title: "Throughput", about: done, controls: legend(OUTCOMES) },
-      chart({ points, series: OUTCOMES, stacked: true, format: count, axis: compact, least: 4, summary: done })),
-    card({ title: "Wait time", about: times, controls: legend(TIMES) },
-      chart({ points, series: TIMES, format: duration, least: 0.004, summary: times })));
+  const times =
+    waited === undefined
+      ? `No job ran in ${period.name}`
+      : `Mean wait ${duration(waited)}, mean run ${duration(mean(rows, "meanRun"))}`;
+  return h(
+    "div.columns",
+    card(
+      { title: "Throughput", about: done, controls: legend(OUTCOMES) },
+      chart({ points, series: OUTCOMES, stacked: true, format: count, axis: compact, least: 4, summary: done }),
+    ),
+    card(
+      { title: "Wait time", about: times, controls: legend(TIMES) },
+      chart({ points, series: TIMES, format: duration, least: 0.004, summary: times }),
+    ),
+  );
 }

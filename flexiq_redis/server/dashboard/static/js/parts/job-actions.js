@@ -12,37 +12,61 @@ const ACTIONS = [
   { verb: "Replay", done: "Replayed", path: "dlq:replay", states: ["dead"], primary: true },
   { verb: "Run now", done: "Made ready", path: "jobs:run", states: ["scheduled", "retrying"], primary: true },
   {
-    verb: "Reschedule", done: "Rescheduled", path: "jobs:reschedule", states: WAITING,
+    verb: "Reschedule",
+    done: "Rescheduled",
+    path: "jobs:reschedule",
+    states: WAITING,
     fields: [{ name: "delay", label: "Due in", hint: "90s, 5m, 1h30m", required: true }],
   },
   {
-    verb: "Move", done: "Moved", path: "jobs:move", states: [...WAITING, "dead"],
+    verb: "Move",
+    done: "Moved",
+    path: "jobs:move",
+    states: [...WAITING, "dead"],
     fields: [{ name: "to", label: "To queue", required: true }],
   },
   {
-    verb: "Bury", done: "Buried", path: "jobs:bury", states: WAITING,
+    verb: "Bury",
+    done: "Buried",
+    path: "jobs:bury",
+    states: WAITING,
     text: "A buried job is a dead letter, which can be replayed. Jobs that depend on it are cancelled.",
   },
   {
-    verb: "Cancel", done: "Cancelled", path: "jobs:cancel", states: [...WAITING, "running"], danger: true,
-    scopes: OWNERS, suits: (job) => !job.cancelRequested,
+    verb: "Cancel",
+    done: "Cancelled",
+    path: "jobs:cancel",
+    states: [...WAITING, "running"],
+    danger: true,
+    scopes: OWNERS,
+    suits: (job) => !job.cancelRequested,
     text: "A waiting job never runs, and a running one is asked to stop. Jobs that depend on it are cancelled too.",
   },
   {
-    verb: "Force stop", done: "Stopping", path: "jobs:cancel", states: ["running"], danger: true, params: { force: true },
-    scopes: OWNERS, suits: (job) => job.cancelRequested,
+    verb: "Force stop",
+    done: "Stopping",
+    path: "jobs:cancel",
+    states: ["running"],
+    danger: true,
+    params: { force: true },
+    scopes: OWNERS,
+    suits: (job) => job.cancelRequested,
     text: "The task is interrupted wherever it is, as it would be by a timeout.",
   },
   {
-    verb: "Delete", done: "Deleted", path: "jobs:delete", states: [...WAITING, "complete", "dead", "cancelled"], danger: true,
+    verb: "Delete",
+    done: "Deleted",
+    path: "jobs:delete",
+    states: [...WAITING, "complete", "dead", "cancelled"],
+    danger: true,
     text: "Its arguments, result and history go too. This cannot be undone.",
   },
 ];
 
 const applies = (action, job) =>
-  action.states.includes(jobState(job))
-  && (action.suits?.(job) ?? true)
-  && mayChange(action.scopes, { queue: job.queue, task: job.taskName });
+  action.states.includes(jobState(job)) &&
+  (action.suits?.(job) ?? true) &&
+  mayChange(action.scopes, { queue: job.queue, task: job.taskName });
 
 export const canChange = (job) => ACTIONS.some((action) => applies(action, job));
 
@@ -70,7 +94,8 @@ export function jobButtons(jobs, { after, small } = {}) {
       return said;
     };
     const what = suited.length === 1 ? `job ${suited[0].id}` : plural(suited.length, "job");
-    const start = () => (action.text || action.fields ? ask({ ...action, title: `${action.verb} ${what}`, run }) : act(run));
+    const start = () =>
+      action.text || action.fields ? ask({ ...action, title: `${action.verb} ${what}`, run }) : act(run);
     const kind = [small && "small", action.danger && "danger", action.primary && "primary"].filter(Boolean).join(" ");
     return suited.length > 0 && button(action.verb, start, { kind });
   });

@@ -24,7 +24,10 @@ function moment(job) {
 }
 
 const COLUMNS = [
-  { title: "Job", cell: (job) => twoLines(h("a.strong", { href: href(["jobs", job.id]) }, job.taskName), jobLink(job.id)) },
+  {
+    title: "Job",
+    cell: (job) => twoLines(h("a.strong", { href: href(["jobs", job.id]) }, job.taskName), jobLink(job.id)),
+  },
   { title: "State", cell: (job) => badge(jobState(job)) },
   { title: "Queue", cell: (job) => queueLink(job.queue) },
   { title: "Progress or error", kind: "wide", cell: detail },
@@ -33,16 +36,21 @@ const COLUMNS = [
 ];
 
 function picker(jobs, picked, redraw) {
-  const box = (label, some) => h("input", {
-    type: "checkbox",
-    "aria-label": label,
-    checked: some.every((job) => picked.has(job.id)),
-    onchange(event) {
-      for (const job of some) picked[event.target.checked ? "add" : "delete"](job.id);
-      redraw();
-    },
-  });
-  return { kind: "pick", head: box("Select every job on this page", jobs), cell: (job) => box(`Select job ${job.id}`, [job]) };
+  const box = (label, some) =>
+    h("input", {
+      type: "checkbox",
+      "aria-label": label,
+      checked: some.every((job) => picked.has(job.id)),
+      onchange(event) {
+        for (const job of some) picked[event.target.checked ? "add" : "delete"](job.id);
+        redraw();
+      },
+    });
+  return {
+    kind: "pick",
+    head: box("Select every job on this page", jobs),
+    cell: (job) => box(`Select job ${job.id}`, [job]),
+  };
 }
 
 /** Lists `source` with `params`. `path` and `query` are the page's own, for its paging links. */
@@ -52,12 +60,19 @@ export function jobList({ signal, query }, { path, source, params, title, whenEm
   function render({ jobs, nextPageToken }, redraw) {
     const ids = new Set(jobs.map((job) => job.id));
     for (const id of picked) if (!ids.has(id)) picked.delete(id);
-    const about = picked.size ? `${count(picked.size)} selected` : `${plural(jobs.length, "job")} on this page, newest first`;
-    const controls = jobButtons(jobs.filter((job) => picked.has(job.id)), { after: () => picked.clear(), small: true });
+    const about = picked.size
+      ? `${count(picked.size)} selected`
+      : `${plural(jobs.length, "job")} on this page, newest first`;
+    const controls = jobButtons(
+      jobs.filter((job) => picked.has(job.id)),
+      { after: () => picked.clear(), small: true },
+    );
     const columns = [jobs.some(canChange) && picker(jobs, picked, redraw), ...COLUMNS];
-    return card(jobs.length ? { title, about, controls } : {},
+    return card(
+      jobs.length ? { title, about, controls } : {},
       jobs.length ? table(columns, jobs, (job) => job.id) : whenEmpty(),
-      pager(path, query, nextPageToken));
+      pager(path, query, nextPageToken),
+    );
   }
 
   // Rows must not move under a reader who is about to act on one.

@@ -54,7 +54,11 @@ export const BATCH = {
   noun: "batch thresholds",
   path: "v1/batches",
   names: [QUEUE, { name: "key", label: "Batch key", hint: "Every key" }],
-  fields: [number("maxSize", "Largest batch"), span("maxDelay", "Since the first job"), span("grace", "Since the last job")],
+  fields: [
+    number("maxSize", "Largest batch"),
+    span("maxDelay", "Since the first job"),
+    span("grace", "Since the last job"),
+  ],
 };
 
 // Retention has no DELETE: it is lifted by setting none.
@@ -63,7 +67,10 @@ export const RETENTION = {
   path: "v1/retention",
   merges: true,
   names: [],
-  fields: [...KEEP, { name: "budget", label: "Memory budget", hint: "256MiB", show: size, edit: size, read: parseSize }],
+  fields: [
+    ...KEEP,
+    { name: "budget", label: "Memory budget", hint: "256MiB", show: size, edit: size, read: parseSize },
+  ],
   liftByPut: true,
   warning: "It applies to stored jobs too: those that fall outside it are deleted.",
 };

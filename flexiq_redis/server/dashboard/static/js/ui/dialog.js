@@ -19,9 +19,12 @@ function control({ name, label, value, hint, required, fixed, choices, lines }) 
   let input = h("input", { ...shared, value });
   if (lines) input = h("textarea", { ...shared, rows: lines }, value);
   if (choices) {
-    input = h("select", { name, required },
+    input = h(
+      "select",
+      { name, required },
       !required && h("option", { value: "" }, "Not set"),
-      choices.map((choice) => h("option", { selected: choice === value }, choice)));
+      choices.map((choice) => h("option", { selected: choice === value }, choice)),
+    );
   }
   return h("label.field", { class: lines && "whole" }, h("span", label), input);
 }
@@ -47,13 +50,19 @@ export function ask({ title, text, fields = [], verb, danger, run }) {
     refresh();
   }
 
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() },
-    h("form", { onsubmit },
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h(
+      "form",
+      { onsubmit },
       h("h2", title),
       text && h("p", text),
       fields.length > 0 && h("div.fields", fields.map(control)),
       status,
-      h("div.controls", close, submit)));
+      h("div.controls", close, submit),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
   (dialog.querySelector(".field > :is(input, select, textarea):not([readonly])") ?? close).focus();

@@ -5,7 +5,7 @@
 
 const GAP_ACROSS = 22;
 const GAP_DOWN = 24;
-const LABEL_HEIGHT = 14;
+export const LABEL_HEIGHT = 14;
 const SWEEPS = 8;
 
 /** Each node's layer is its longest path from the first node, ignoring the edges that close a loop. */
@@ -33,8 +33,11 @@ function rank(nodes, edges) {
 function route({ from, to, labelWidth }) {
   const step = to.layer >= from.layer ? 1 : -1;
   const length = Math.max(1, Math.abs(to.layer - from.layer) - 1);
-  const points = Array.from({ length }, (_, index) =>
-    ({ layer: from.layer + step * (index + 1), width: index ? 0 : labelWidth, height: LABEL_HEIGHT }));
+  const points = Array.from({ length }, (_, index) => ({
+    layer: from.layer + step * (index + 1),
+    width: index ? 0 : labelWidth,
+    height: LABEL_HEIGHT,
+  }));
   return [from, ...points, to];
 }
 
@@ -46,7 +49,8 @@ function spread(layer) {
     while (blocks.length && blocks.at(-1).left + blocks.at(-1).width > block.left) {
       const before = blocks.pop();
       const items = [...before.items, ...block.items];
-      const left = (before.left * before.items.length + (block.left - before.width) * block.items.length) / items.length;
+      const left =
+        (before.left * before.items.length + (block.left - before.width) * block.items.length) / items.length;
       block = { items, left, width: before.width + block.width };
     }
     blocks.push(block);

@@ -26,9 +26,12 @@ export const heading = (title, about, ...controls) =>
 export const crumb = (label, to) => h("a.crumb", { href: to }, h("span", { "aria-hidden": "true" }, "‹ "), label);
 
 export const card = ({ title, about, controls }, ...body) =>
-  h("section.card", { key: title, "aria-label": title },
+  h(
+    "section.card",
+    { key: title, "aria-label": title },
     title && h("header", h("div.titles", h("h2", title), about && h("p", about)), h("div.controls", controls)),
-    body);
+    body,
+  );
 
 export const empty = (title, text, name = "search") => h("div.empty", icon(name), h("strong", title), h("p", text));
 
@@ -41,9 +44,11 @@ export const button = (text, onclick, { kind, label, disabled, key = text } = {}
 
 export const nothing = () => h("span.faint", "–");
 
-export const when = (value) => (value ? h("time", { datetime: value, title: instant(value) }, relative(value)) : nothing());
+export const when = (value) =>
+  value ? h("time", { datetime: value, title: instant(value) }, relative(value)) : nothing();
 
-export const clipped = (text) => (text ? h("span.clipped", { title: text.slice(0, 1000) }, text.slice(0, 300)) : nothing());
+export const clipped = (text) =>
+  text ? h("span.clipped", { title: text.slice(0, 1000) }, text.slice(0, 300)) : nothing();
 
 /** A count that leads to what it counts. */
 export const tally = (value, to, tone) =>
@@ -63,11 +68,19 @@ export const meter = (value, max, label, text) =>
 
 /** Pairs of a name and a value. Those with no value are left out. */
 export const facts = (pairs) =>
-  h("dl.facts",
-    pairs.filter(([, value]) => value || value === 0).map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs
+      .filter(([, value]) => value || value === 0)
+      .map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
 
 /** Links of which one is current: `{text, to, current, extra}`. */
 export const tabs = (label, items, kind = "tabs") =>
-  h("nav", { class: kind, "aria-label": label },
+  h(
+    "nav",
+    { class: kind, "aria-label": label },
     items.map(({ text, to, current, extra }) =>
-      h("a", { href: to, "aria-current": current && "true", "data-place": `${label} ${text}` }, text, extra)));
+      h("a", { href: to, "aria-current": current && "true", "data-place": `${label} ${text}` }, text, extra),
+    ),
+  );
