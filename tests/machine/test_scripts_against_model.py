@@ -353,6 +353,20 @@ class Machine(RuleBasedStateMachine):
         self.exchange(number, slots, outcomes, None)
         self.enqueue(orders)
 
+    @rule(number=workers, heir=workers, kind=reports)
+    def stalled_worker_reports_late(self, number, heir, kind):
+        """Its supervisor takes its jobs back, they are claimed again, and then it reports on its old claims."""
+        self.enqueue([("one", "a", {"priority": 5})])
+        self.exchange(number, 2, [], None)
+        worker = self.workers[number]
+        worker.epoch, worker.offers, stale = worker.epoch + 1, 0, len(worker.held)
+        with self.sending():
+            self.transport.run(leases.fence(worker.real.id, worker.epoch, 0))
+        for job in self.model.where("running", lease=worker.lease):
+            self.model.report(job, "release")
+        self.exchange(heir, 2, [], None)
+        self.exchange(number, 0, [(kind, None, None)] * stale, None)
+
     def reconcile(self, worker):
         worker.epoch, worker.offers = worker.epoch + 1, 0
         keep = [claim for _, _, claim in worker.held]
