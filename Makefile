@@ -14,16 +14,16 @@ demo: .venv/has-package server ## Watch jobs succeed, retry and die on a private
 	@.venv/bin/flexiq-redis demo
 
 test: .venv/has-dev server ## Run the tests; ARGS go to pytest
-	.venv/bin/pytest -n $(WORKERS) $(ARGS)
+	.venv/bin/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
 
 test-cluster: .venv/has-dev server ## Run the engine's tests on Redis Cluster
-	FLEXIQ_TEST_TOPOLOGY=cluster .venv/bin/pytest -n $(WORKERS) tests/engine $(ARGS)
+	FLEXIQ_TEST_TOPOLOGY=cluster .venv/bin/pytest -n $(WORKERS) --dist loadgroup tests/engine $(ARGS)
 
 test-matrix: test ## Run the tests on Redis 8 and Valkey as well
 	scripts/conda-install .tools/redis-8 'redis-server=8'
-	FLEXIQ_TEST_SERVER="$(CURDIR)/.tools/redis-8/bin/redis-server" .venv/bin/pytest -n $(WORKERS) $(ARGS)
+	FLEXIQ_TEST_SERVER="$(CURDIR)/.tools/redis-8/bin/redis-server" .venv/bin/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
 	scripts/conda-install .tools/valkey valkey-server
-	FLEXIQ_TEST_SERVER="$(CURDIR)/.tools/valkey/bin/valkey-server" .venv/bin/pytest -n $(WORKERS) $(ARGS)
+	FLEXIQ_TEST_SERVER="$(CURDIR)/.tools/valkey/bin/valkey-server" .venv/bin/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
 
 lint: .venv/has-dev ## Check style, types, Lua and the layers; needs luacheck
 	.venv/bin/ruff check .

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.results import Results
+from benchmarks.scenarios import pauses
 from benchmarks.systems import FLOOR, NODE, OURS, SYSTEMS
 
 _PEERS = [name for name in SYSTEMS if name not in (OURS, FLOOR)]
@@ -97,6 +98,10 @@ TARGETS = [
         0.4,
         rivals=[OURS],
         rival_metric="keys.100",
+    ),
+    *(
+        Target(f"{heading}: no pause above 50 ms", metric, 50, True, unit="ms")
+        for metric, heading in pauses.COLUMNS.items()
     ),
     Target("A 1,000-step chain: at most 2 ms a step", "chain.step", 2, True, unit="ms"),
     Target("Through one server: at least 2,000 single enqueues a second", "http.single", 2000, unit="a second"),

@@ -24,6 +24,7 @@ return require("receipt").once(function()
     require("jobs").delete(gate, "deleted")
     return nil
   end
+  records.find_ahead(request.parents)
   local child, parents = blocked(request.id), {}
   for i, id in ipairs(request.parents) do parents[i] = blocked(id) end
   dependents.link(child, parents)

@@ -12,6 +12,7 @@ local request = context.request
 return require("receipt").once(function()
   local act, records, outcomes = require("actions")[request.action], require("records"), {}
   context.audited = {}
+  records.find_ahead(request.ids)
   for i, id in ipairs(request.ids) do
     local job = records.find(id)
     -- A job that a filter matched and that has moved on since is as good as gone.

@@ -33,6 +33,11 @@ local function walk_dead()
   local entries = redis.call("ZRANGE", prefix .. "dead", request.cursor and "(" .. request.cursor or "+inf", "-inf",
     "BYSCORE", "REV", "LIMIT", 0, WINDOW / 2, "WITHSCORES")
   for i = 1, #entries, 2 do
+    if i % 200 == 1 then
+      local seqs = {}
+      for ahead = i, math.min(i + 199, #entries), 2 do seqs[#seqs + 1] = entries[ahead] end
+      records.load(seqs)
+    end
     if visit(records.get(entries[i]), context.int(tonumber(entries[i + 1]))) then
       return i + 1 == #entries and #entries < WINDOW
     end

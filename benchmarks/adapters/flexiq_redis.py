@@ -25,6 +25,11 @@ def step(previous: int = 0) -> int:
     return previous + 1
 
 
+@queue.task(name="total")
+def total(numbers: list[int]) -> int:
+    return sum(numbers)
+
+
 def work() -> None:
     os.environ["FLEXIQ_REDIS_URL"] = URL
     flags = ["--concurrency", str(SETTINGS["concurrency"])] if "concurrency" in SETTINGS else []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from benchmarks.bench import Bench
-from benchmarks.scenarios import drain, enqueue, flow, http, latency, proxied, scale
+from benchmarks.scenarios import drain, enqueue, flow, http, latency, pauses, proxied, scale
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,5 +27,6 @@ SCENARIOS = {
     "stored": Scenario("Drain by jobs stored, jobs/s", scale.run_stored, scale.STORED, ours_only=True),
     "throttled": Scenario("Drain beside throttled jobs, jobs/s", scale.run_throttled, scale.THROTTLED, ours_only=True),
     "keys": Scenario("Drain over concurrency keys, jobs/s", scale.run_keys, scale.KEYS, ours_only=True),
+    "pauses": Scenario("The longest wait of a PING, ms", pauses.run, pauses.COLUMNS, ours_only=True),
     "http": Scenario("Enqueue through one server process, jobs/s", http.run, http.COLUMNS, ours_only=True),
 }

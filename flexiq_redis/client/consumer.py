@@ -20,6 +20,7 @@ from flexiq_redis.store.plan import Plan, Sleep
 from flexiq_redis.store.text import MAX_SUMMARY
 
 QueueChoice = str | Sequence[str] | Mapping[str, int]
+MAX_CLAIMS = 500
 
 
 def weighted(queues: QueueChoice) -> dict[str, int]:
@@ -96,7 +97,7 @@ class Consumer(Subject):
         chosen, worker, count = (
             weighted(queues),
             worker_name(worker),
-            names.whole(count, "count", 1, jobs.STEP),
+            names.whole(count, "count", 1, MAX_CLAIMS),
         )
         length = None if lease is None else to_ms(lease, "lease", minimum=1)
         deadline = float("inf") if wait is True else monotonic() + to_ms(wait or 0, "wait") / 1000

@@ -14,7 +14,7 @@ from flexiq_redis.store import audit, views
 from flexiq_redis.store.plan import Fields, Plan, call
 from flexiq_redis.store.text import unpack_summary
 
-STEP = 500
+STEP = 250
 """How many jobs go into one call."""
 
 Action = Literal["run", "cancel", "delete", "bury", "move", "reschedule", "replay"]

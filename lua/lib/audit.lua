@@ -14,12 +14,14 @@ function audit.record(entry)
   local size = redis.call("HINCRBY", KEYS[1], "audit_bytes", #entry + #jobs)
   local excess = size - math.max(budget > 0 and math.min(KEEP_BYTES, budget / 8) or KEEP_BYTES, 131072)
   if excess <= 0 then return end
-  local oldest = redis.call("XRANGE", key, "-", "+", "COUNT", math.min(math.ceil(excess / 50) + 1, 500))
-  local freed, first = 0, 1
-  while freed < excess and first < #oldest do
-    freed, first = freed + #oldest[first][2][2] + #oldest[first][2][4], first + 1
+  -- Entries differ in size a thousandfold, so they are read a few at a time.
+  local freed = 0
+  for _ = 1, 200 do
+    local oldest = redis.call("XRANGE", key, "-", "+", "COUNT", 4)
+    if freed >= excess or #oldest < 2 then break end
+    for i = 1, #oldest - 1 do freed = freed + #oldest[i][2][2] + #oldest[i][2][4] end
+    redis.call("XTRIM", key, "MINID", oldest[#oldest][1])
   end
-  redis.call("XTRIM", key, "MINID", oldest[first][1])
   redis.call("HSET", KEYS[1], "audit_bytes", context.int(size - freed))
 end
 

@@ -11,7 +11,7 @@ local policy = require("policy")
 local PENDING = require("counts").PENDING
 local BAND = require("layout").BAND
 local prefix, int = context.prefix, context.int
-local cache, touched = {}, {}
+local cache, touched, next_key = {}, {}, {}
 
 local keys = {}
 
@@ -84,15 +84,16 @@ end
 -- The sequence number of the job whose turn it is, or nil if that key had to be parked instead.
 function keys.take(queue, task)
   local turns = "turns:" .. queue .. "\t" .. task
-  local key = batch.first(turns)
+  local key = next_key[turns] or batch.first(turns)
   if keys.held_back(queue, task, key) then
     batch.add("ZREM", turns, key)
     lanes.restate(queue, "k" .. task, turns)
     return nil
   end
   context.meta.seq = context.meta.seq + 1
-  keys.touch(queue, key).turn = context.meta.seq
-  return (batch.first(lane_name(queue, task, key)))
+  local document = keys.touch(queue, key)
+  document.turn = context.meta.seq
+  return int(document.heads[task] % BAND)
 end
 
 -- After `take`: the rank of the turn that comes next.
@@ -100,7 +101,10 @@ function keys.next_rank(queue, task)
   batch.flush()
   context.writers.keys()
   batch.flush()
-  return (select(2, batch.first("turns:" .. queue .. "\t" .. task)))
+  local turns = "turns:" .. queue .. "\t" .. task
+  local key, rank = batch.first(turns)
+  next_key[turns] = key
+  return rank
 end
 
 -- After a limit changes: gives some of a queue's keys another look. Returns true when all have had one.

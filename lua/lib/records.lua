@@ -68,11 +68,27 @@ function records.get(seq, packed)
   return cache[seq]
 end
 
-local created = {}
+local known = {}
 
 function records.find(id)
-  local seq = created[id] or redis.call("HGET", prefix .. layout.directory(id), id)
+  local seq = known[id] or redis.call("HGET", prefix .. layout.directory(id), id)
   return seq and records.get(seq)
+end
+
+-- Loads many jobs in few calls, ahead of their `find`.
+function records.find_ahead(ids)
+  local directories, seqs = {}, {}
+  for _, id in ipairs(ids) do
+    local directory = layout.directory(id)
+    directories[directory] = directories[directory] or {}
+    table.insert(directories[directory], id)
+  end
+  for directory, listed in pairs(directories) do
+    for i, seq in ipairs(redis.call("HMGET", prefix .. directory, unpack(listed))) do
+      if seq then known[listed[i]], seqs[#seqs + 1] = seq, seq end
+    end
+  end
+  records.load(seqs)
 end
 
 function records.save(job)
@@ -94,7 +110,7 @@ function records.create(job)
     meta.page = page
     batch.add("ZADD", "pages", page, page)
   end
-  cache[job.seq], changed[job.seq], created[job.id] = job, job, job.seq
+  cache[job.seq], changed[job.seq], known[job.id] = job, job, job.seq
   batch.add("HSET", layout.directory(job.id), job.id, job.seq)
 end
 

@@ -1,0 +1,85 @@
+"""How long Redis keeps other clients waiting while a very large operation runs."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchmarks.bench import Bench, Setup
+from flexiq_redis import JobSpec, Queue, chord
+
+COLUMNS = {
+    "pauses.list": "List a million",
+    "pauses.replay": "Bury and replay them",
+    "pauses.purge": "Bury and purge them",
+    "pauses.dependents": "Release 100,000 dependents",
+    "pauses.cascade": "Cancel a chain of 10,000",
+    "pauses.chord": "Run a chord of 100,000",
+}
+_JOBS = 1_000_000
+_WIDE = 100_000
+_DEEP = 10_000
+
+_PINGER = """
+import select, sys, time, redis
+client, longest = redis.Redis.from_url(sys.argv[1]), 0.0
+print(client.ping(), flush=True)
+while not select.select([sys.stdin], [], [], 0.002)[0]:
+    start = time.monotonic()
+    client.ping()
+    longest = max(longest, time.monotonic() - start)
+print(longest * 1000)
+"""
+
+
+@contextmanager
+def _pinging(bench: Bench, metric: str) -> Iterator[None]:
+    command = [sys.executable, "-c", _PINGER, bench.server.url]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pinger:
+        assert pinger.stdout
+        pinger.stdout.readline()
+        start = time.monotonic()
+        yield
+        seconds = time.monotonic() - start
+        bench.record(metric, float(pinger.communicate()[0]))
+        bench.record(f"{metric}.seconds", seconds)
+
+
+def _expect(found: object, wanted: object) -> None:
+    if found != wanted:
+        raise ChildProcessError(f"expected {wanted!r:.40}, not {found!r:.40}")
+
+
+def run(bench: Bench) -> None:
+    """Once, whatever the number of runs: each figure is already the worst of thousands of pings."""
+    with bench.measuring("pauses"), Queue(bench.server.url) as queue:
+        bench.reset()
+        for first in range(0, _JOBS, _WIDE):
+            queue.enqueue_many("idle", [(n,) for n in range(first, first + _WIDE)])
+        with _pinging(bench, "pauses.list"):
+            _expect(sum(1 for _ in queue.jobs.scan()), _JOBS)
+        with _pinging(bench, "pauses.replay"):
+            queue.jobs.change("bury", all=True)
+            _expect(queue.dlq.replay_all(all=True).changed, _JOBS)
+        with _pinging(bench, "pauses.purge"):
+            queue.jobs.change("bury", all=True)
+            _expect(queue.dlq.purge(all=True).changed, _JOBS)
+
+        parent = queue.enqueue("idle", queue="parent")
+        queue.enqueue_many("idle", [()] * _WIDE, queue="wide", depends_on=[parent])
+        with _pinging(bench, "pauses.dependents"):
+            queue.consumer.claim("parent")[0].ack()
+            queue.consumer.reap()
+            _expect(queue.stats("wide").ready, _WIDE)
+        links = [JobSpec(options={"job_id": f"n{n}", "depends_on": [f"n{n - 1}"] if n else []}) for n in range(_DEEP)]
+        queue.enqueue_many("idle", links, queue="deep")
+        with _pinging(bench, "pauses.cascade"):
+            queue.jobs.cancel("n0")
+            _expect(queue.stats("deep").cancelled, _DEEP)
+
+        bench.idle_worker(Setup())
+        with _pinging(bench, "pauses.chord"):
+            flow = chord((queue.signature("step", [n]) for n in range(_WIDE)), queue.signature("total"))
+            _expect(flow.delay().result(timeout=120), _WIDE * (_WIDE + 1) // 2)
+    bench.reset()
