@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotFound
 from flexiq_redis.server import dashboard, endpoint, login, metrics, openapi, webhooks
@@ -62,6 +64,22 @@ async def _crashed(request: Request, error: Exception) -> Response:
     return refusal(FlexiqError("the server failed; its log has the traceback"))
 
 
+class _Shortcut:
+    """Takes a single enqueue past the router and its layers, which would add a tenth to its cost."""
+
+    def __init__(self, app: ASGIApp, enqueue: Route) -> None:
+        self._app, self._enqueue = app, enqueue
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or scope["path"] != self._enqueue.path:
+            return await self._app(scope, receive, send)
+        with suppress(ClientDisconnect):
+            try:
+                await self._enqueue.app(scope, receive, send)
+            except FlexiqError as error:
+                await refusal(error)(scope, receive, send)
+
+
 def create_app(server: Server) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -81,8 +99,11 @@ def create_app(server: Server) -> Starlette:
             return answer({"status": "unavailable", "reason": error.reason}, 503)
         return answer({"status": "ok"})
 
+    routes = [Route("/healthz", health), *(route for source in ROUTES for route in source(server))]
+    (enqueue,) = (route for route in routes if isinstance(route, Route) and route.name == "enqueue.one")
     app = Starlette(
-        routes=[Route("/healthz", health), *(route for source in ROUTES for route in source(server))],
+        routes=routes,
+        middleware=[Middleware(_Shortcut, enqueue)],
         exception_handlers={
             FlexiqError: _refused,
             HTTPException: _no_route,

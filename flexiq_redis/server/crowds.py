@@ -47,11 +47,23 @@ class Crowds:
         self._waiting[key].append(member := Member(params, draft, loop.create_future()))
         return {"job": (yield member), "deduplicated": False}
 
+    def _read(self, members: Sequence[Member]) -> Plan[dict[str, Document]]:
+        ids = [member.draft[1] for member in members]
+        return dict(zip(ids, (yield from _read_back(self._queue, ids, [one.job for one in members])), strict=True))
+
     def _enqueue(self, members: Sequence[Member]) -> Plan[Sequence[Document | Exception]]:
-        drafts = [member.draft for member in members]
-        refusals = yield from self._queue._producer.write(drafts)
-        jobs = yield from _read_back(self._queue, [draft[1] for draft in drafts], [member.job for member in members])
-        return [(refusals[index].error or job) if index in refusals else job for index, job in enumerate(jobs)]
+        verdicts = yield from self._queue._producer.write([member.draft for member in members])
+        refusals = {index: verdict.error for index, verdict in verdicts.items() if verdict.error}
+        accepted = [member for index, member in enumerate(members) if index not in refusals]
+        # Jobs with the same options began alike, so the last of them can describe all while it is still untouched.
+        last = {member.draft[0].single: member for member in accepted}
+        jobs = yield from self._read(list(last.values()))
+        for template, job_id, _ in (member.draft for member in accepted):
+            sample = jobs[last[template.single].draft[1]]
+            if sample.get("status") == "JOB_STATUS_PENDING" and "claim" not in sample:
+                jobs[job_id] = sample | {"id": job_id}
+        jobs |= yield from self._read([member for member in accepted if member.draft[1] not in jobs])
+        return [refusals.get(index) or jobs[member.draft[1]] for index, member in enumerate(members)]
 
     async def _serve(self, key: object) -> None:
         waiting = self._waiting[key]

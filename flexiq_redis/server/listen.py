@@ -1,5 +1,6 @@
 """Runs the application under uvicorn until a signal stops it."""
 
+import gc
 import logging
 import os
 import signal
@@ -117,4 +118,5 @@ def run(server: Server, listener: Listener, announce: Callable[[str], None]) -> 
     # Having shut down, uvicorn raises the signal again for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(listening, "should_exit", True))
+    gc.freeze()  # so that collections do not walk all that was imported
     listening.run()

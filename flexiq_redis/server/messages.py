@@ -1,11 +1,10 @@
 """Reading a request's JSON, and answering with JSON."""
 
-import asyncio
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 
 import orjson
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from flexiq_redis.api.wire import Document, error_document
@@ -17,7 +16,6 @@ MAX_BODY = 32 * 1024 * 1024
 """Room for the largest payload in base64."""
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
-_BODY_SECONDS = 120
 _STATUSES = {
     "InvalidArgument": 400,
     "Unauthenticated": 401,
@@ -37,19 +35,17 @@ _parse = Codec().decode_value  # unlike orjson alone, it never rounds a long int
 
 async def read_object(request: Request, limit: int = MAX_BODY) -> Document:
     """The body, whatever its Content-Type says. None at all is an empty object."""
-    body, declared = bytearray(), int(request.headers.get("content-length", 0))
-    if declared <= limit:
-        try:
-            async with asyncio.timeout(_BODY_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    if len(body) > limit:
-                        break
-        except TimeoutError:
-            raise InvalidRequest(f"the body did not arrive within {_BODY_SECONDS} s") from None
-    if max(declared, len(body)) > limit:
+    chunks, size, more = [], 0, True
+    declared = int(request.headers.get("content-length", 0))
+    while more and max(declared, size) <= limit:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size, more = size + len(chunks[-1]), message.get("more_body", False)
+    if max(declared, size) > limit:
         raise PayloadTooLarge(f"the body is above the limit of {limit:,} bytes")
-    text = bytes(body).removeprefix(BOM_UTF8).lstrip() or b"{}"
+    text = b"".join(chunks).removeprefix(BOM_UTF8).lstrip() or b"{}"
     if not text.startswith(b"{"):
         raise InvalidRequest("the body must be a JSON object")
     try:

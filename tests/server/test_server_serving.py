@@ -34,6 +34,18 @@ def test_concurrent_enqueues_each_get_their_own_job_and_audit(served, queue):
             assert (entry.token_id, entry.target) == (tokens[n % 2].token.id, f"task:task{n % 3}")
 
 
+def test_concurrent_enqueues_are_each_described_as_they_are_stored(served, queue):
+    queue.quota.set(Quota(max_pending=30, on_excess="drop"))
+    token = served.token("produce")
+    with ThreadPoolExecutor(16) as pool:
+        bodies = [{"taskName": "a", "priority": n % 2, "queue": f"q{n % 3}"} for n in range(60)]
+        jobs = list(pool.map(lambda body: served.post("/v1/jobs", token, body).json["job"], bodies))
+    assert sum(job["status"] == "JOB_STATUS_DEAD" for job in jobs) == 30
+    for job in jobs:
+        stored = served.get(f"/v1/jobs/{job['id']}", token).json["job"]
+        assert job == {key: value for key, value in stored.items() if key != "history"}
+
+
 def test_the_audit_trail_names_the_token_of_each_write(served, queue):
     minted = queue.tokens.create("ci", ["produce", "consume", "admin"])
     job = served.post("/v1/jobs", minted.secret, {"taskName": "a"}).json["job"]["id"]
