@@ -5,10 +5,15 @@
 local context = require("context")
 
 local request, entries = context.request, {}
-local COUNT = 100
+local COUNT = 50
 
-local newest = redis.call("XREVRANGE", context.prefix .. "audit", request.start, request.stop, "COUNT", COUNT)
-for i, found in ipairs(newest) do
-  entries[i] = { id = found[1], entry = found[2][2], jobs = found[2][4] }
+for _, name in ipairs({ "audit", "audit:everyday" }) do
+  local newest = redis.call("XREVRANGE", context.prefix .. name, request.start, request.stop, "COUNT", COUNT)
+  for _, found in ipairs(newest) do
+    local number = tonumber(string.match(found[1], "%d+$"))
+    entries[#entries + 1] = { id = found[1], number = number, entry = found[2][2], jobs = found[2][4] }
+  end
 end
+table.sort(entries, function(a, b) return a.number > b.number end)
+for i = #entries, COUNT + 1, -1 do entries[i] = nil end
 return cjson.encode({ entries = entries, more = #entries == COUNT })

@@ -53,7 +53,7 @@ def entry(kind: str, target: str) -> str:
 
 def entry_if_named(kind: str, target: str) -> str | None:
     """The same for everyday writes, which are recorded only under `acting_as`."""
-    return entry(kind, target) if actor.get() else None
+    return "+" + entry(kind, target) if actor.get() else None
 
 
 def read(before: str | None, since: int | None, until: int | None) -> Plan[tuple[list[AuditEntry], bool]]:

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from flexiq_redis import InvalidRequest, JobNotFound, LeaseLost, Queue, Quota, Retention, WrongState
+from flexiq_redis.store.audit import Actor, acting_as
 from tests.support import tasks
 from tests.support.waiting import wait_for
 
@@ -161,6 +162,17 @@ def test_operator_changes_are_audited_and_everyday_ones_are_not(queue):
     ]
     assert [entry.kind for entry in queue.audit.list(job=job.id).items] == ["cancel"]
     assert queue.audit.list(page_token=queue.audit.list(limit=1).next_token).items[0].kind == "cancel"
+
+
+def test_everyday_writes_cannot_push_an_operators_change_out_of_the_audit_trail(queue):
+    queue.retention.set(Retention(budget=100_000))
+    with acting_as(Actor("producer", "token")):
+        queue.enqueue_many("echo", [()] * 20_000)
+        queue.queues.pause("mail")
+        tasks.echo.delay()
+    kinds = [entry.kind for entry in queue.audit.list(limit=1000).items]
+    assert (kinds[:3], kinds[-1]) == (["enqueue", "pause", "enqueue"], "retention")
+    assert len(kinds) < 10
 
 
 @pytest.mark.own_server
