@@ -1,10 +1,11 @@
 import os
 import time
+from contextlib import suppress
 
 import pytest
 import redis
 
-from flexiq_redis import RedisFull
+from flexiq_redis import JobNotFound, RedisFull
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 from tests.support.topologies import TOPOLOGIES
@@ -113,9 +114,13 @@ def test_a_full_redis_refuses_jobs_clearly_and_is_drained_by_a_new_worker(deploy
         for _ in range(20_000_000 // size):
             accepted.append(site.queue.enqueue("echo", ["x" * size]).id)
     assert site.queue.stats().pending == len(accepted)
+    site.server.client().config_set("maxmemory", "7mb")  # so that it is full for every caller, not just nearly
+    waiter = in_background(site.queue.job(accepted[-1]).join, PATIENCE)
     site.hire(log_level="warning")
     wait_for(lambda: (counts := site.queue.stats()).pending + counts.running == 0, PATIENCE)
     assert sorted(entry.id for entry in site.journal.read("echo")) == sorted(accepted)
+    with suppress(JobNotFound):  # a full Redis trims a finished job at once
+        assert waiter.result(PATIENCE).status == "complete"
 
     def enqueued():
         try:
