@@ -553,7 +553,7 @@ def test_the_scripts_do_what_the_model_does(server, namespace, monkeypatch):
     run_state_machine_as_test(
         seed(int(os.environ.get("FLEXIQ_TEST_SEED", 1)))(lambda: Machine(client, namespace)),
         settings=settings(
-            max_examples=int(os.environ.get("FLEXIQ_TEST_EXAMPLES", 25)),
+            max_examples=int(os.environ.get("FLEXIQ_TEST_EXAMPLES", 50)),
             stateful_step_count=60,
             deadline=None,
             database=None,
