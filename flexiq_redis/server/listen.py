@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.tokens import ServerUnavailable
 from flexiq_redis.server.app import create_app
+from flexiq_redis.server.connection import Connection
 from flexiq_redis.server.state import Server
 
 _GRACE_SECONDS = 10
-_MAX_HEAD_BYTES = 65_536
+_TICKS_A_SECOND = 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,34 +54,13 @@ def _remove_if_stale(path: str) -> None:
                 os.unlink(path)
 
 
-class _Protocol(HttpToolsProtocol):
-    """httptools would gather a stranger's headers without limit."""
-
-    _head_bytes: int | None = None
-
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            if self._head_bytes > _MAX_HEAD_BYTES:
-                return self.send_400_response(f"the request's headers are above the limit of {_MAX_HEAD_BYTES} bytes")
-            self._head_bytes += len(data)
-        super().data_received(data)
-
-
 class Listening(uvicorn.Server):
     """Binds at once. `announce` is given the endpoint once requests are being answered."""
 
     def __init__(self, server: Server, listener: Listener, announce: Callable[[str], None]) -> None:
         config = uvicorn.Config(
             create_app(server),
-            http=_Protocol,
+            http=Connection,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -104,6 +83,13 @@ class Listening(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup([self._socket])
         self._announce(self.endpoint)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_SECOND == 0:
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, Connection):
+                    connection.check()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._server.closing = True  # uvicorn waits for open responses, and a stream has no end of its own
