@@ -38,7 +38,7 @@ class Call:
     async def answer(self, plan: Plan[Any], streams: bool) -> None:
         """A stream starts with its first documents, so an earlier refusal is raised, and has its own status."""
         try:
-            result = await self._run(plan)
+            result = await self._run(plan, streams)
         except (FlexiqError, requests.ClientDisconnect) as error:
             if not self._streaming:
                 raise
@@ -86,7 +86,7 @@ class Call:
             raise
         return task
 
-    async def _run(self, plan: Plan[Any]) -> Any:
+    async def _run(self, plan: Plan[Any], streams: bool) -> Any:
         perform = self.server.queue._core.transport.aperform
         resume, value, waited = plan.send, None, None
         with closing(plan):
@@ -97,7 +97,8 @@ class Call:
                     return stop.value
                 resume, value = plan.send, None
                 if isinstance(step, Emit):
-                    await self._emit(step.items)
+                    if streams:  # a plan that only waits may emit too
+                        await self._emit(step.items)
                     continue
                 if waited:
                     await self._check()
