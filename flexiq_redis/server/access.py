@@ -8,9 +8,10 @@ from typing import Any, Self
 from flexiq_redis.api.enqueue import NewJob, NewJobs
 from flexiq_redis.api.reach import Place, Touches, beyond_reach
 from flexiq_redis.api.registry import relay
+from flexiq_redis.api.schedules import Named, NewSchedule
 from flexiq_redis.api.wire import Document
 from flexiq_redis.client.queue import Queue
-from flexiq_redis.model.errors import DuplicateJob, JobNotFound
+from flexiq_redis.model.errors import DuplicateJob, JobNotFound, NotFound
 from flexiq_redis.model.tokens import Grant, ScopeDenied, Token
 from flexiq_redis.store import holders
 from flexiq_redis.store.plan import Plan
@@ -48,6 +49,8 @@ class Access:
 
     def confine(self, queue: Queue, params: Any, touches: Touches, handler: Callable[..., Plan[Any]]) -> Plan[Any]:
         """The operation's plan, for a narrowed token."""
+        if isinstance(params, Named):
+            touches = yield from self._of_schedule(queue, params)
         if place := (yield from beyond_reach(queue, touches, self.reaches)):
             raise self.denial(place)
         # A unique key is its queue's, so another task's job may hold it.
@@ -59,13 +62,33 @@ class Access:
         answer = yield from relay(handler(queue, params), self._screen)
         return answer and self._screen(answer)
 
+    def _of_schedule(self, queue: Queue, params: Named) -> Plan[Touches]:
+        """A schedule is where its jobs go. To replace one, a token must reach both the old and the new."""
+        try:
+            stored = yield from queue.schedules._get(params.name)
+            foreign = not self.reaches(Place(stored.queue, stored.task))
+        except NotFound:
+            if not isinstance(params, NewSchedule):
+                raise
+            foreign = False
+        if not isinstance(params, NewSchedule):
+            if foreign:
+                raise NotFound(f"schedule not found: {params.name}")
+            return Touches()
+        if foreign:
+            message = f"the name {params.name!r} is held by a schedule that this credential does not reach"
+            raise ScopeDenied(message, self.grants[0].scope)
+        return Touches(new=(Place(params.queue, params.task_name),))
+
     def _screen(self, answer: Document) -> Document:
-        """A job may have been moved since it was checked, and a refusal may name another job."""
+        """A job or a schedule may have been moved since it was checked, and a refusal may name another job."""
         outcomes = answer.get("outcomes", ())
         jobs = [answer.get("job"), *answer.get("jobs", ()), *(outcome.get("job") for outcome in outcomes)]
         for job in filter(None, [answer if "jobId" in answer else None, *jobs]):
             if "queue" in job and not self.reaches(Place(job["queue"], job["taskName"])):
                 raise JobNotFound(f"job not found: {job['jobId']}" if "jobId" in job else "job not found")
+        if (one := answer.get("periodicTask")) and not self.reaches(Place(one["queue"], one["taskName"])):
+            raise NotFound(f"schedule not found: {one['name']}")
         for error in (outcome["error"] for outcome in outcomes if "error" in outcome):
             error["message"] = _HOLDER.sub("another job", error["message"])
         if "firstRefusal" in answer:

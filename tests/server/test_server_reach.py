@@ -105,3 +105,31 @@ def test_streams_carry_nothing_from_out_of_reach(served, queue, mine):
         job.cancel()
         events = list(iter(lambda: read_event(follow), None))
     assert events[-1]["data"]["error"]["reason"] == "JOB_NOT_FOUND" and "elsewhere" not in repr(events)
+
+
+def test_a_schedule_within_reach_is_put_shown_and_changed(served, queue, mine):
+    new = {"taskName": "a", "cron": "0 0 1 1 *", "queue": "mine-1", "args": [1]}
+    for _ in range(2):
+        assert served.ask("PUT", "/v1/periodic/own", mine, new).status == 200
+    assert served.get("/v1/periodic/own", mine).json["periodicTask"]["args"] == [1]
+    assert served.post("/v1/periodic/own/pause", mine).json["periodicTask"]["paused"]
+    assert not served.post("/v1/periodic/own/resume", mine).json["periodicTask"]["paused"]
+    assert served.post("/v1/periodic/own/trigger", mine).json["job"]["queue"] == "mine-1"
+    for elsewhere in ("other", None):
+        assert served.ask("PUT", "/v1/periodic/own", mine, new | {"queue": elsewhere}).refusal == DENIED
+    assert served.ask("DELETE", "/v1/periodic/own", mine).json["periodicTask"]["queue"] == "mine-1"
+    assert queue.schedules.list() == []
+
+
+def test_a_schedule_out_of_reach_reads_as_absent_and_cannot_be_replaced(served, queue, mine):
+    def answers():
+        changes = [served.post(f"/v1/periodic/theirs/{verb}", mine) for verb in ("pause", "resume", "trigger")]
+        others = [served.ask(method, "/v1/periodic/theirs", mine) for method in ("GET", "DELETE")]
+        return [(answer.status, answer.text) for answer in changes + others]
+
+    before = answers()
+    theirs = queue.schedules.put("theirs", "hidden", "0 0 1 1 *", queue="other")
+    assert answers() == before and {status for status, _ in before} == {404}
+    taken = served.ask("PUT", "/v1/periodic/theirs", mine, {"taskName": "a", "cron": "* * * * *", "queue": "mine-1"})
+    assert taken.refusal == DENIED and "hidden" not in taken.text and "other" not in taken.text
+    assert (queue.schedules.get("theirs"), queue.stats().pending) == (theirs, 0)
