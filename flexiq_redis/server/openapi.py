@@ -9,26 +9,33 @@ from flexiq_redis.api.params import schema
 from flexiq_redis.api.registry import Operation, operations
 from flexiq_redis.api.wire import Document
 from flexiq_redis.server.messages import answer
+from flexiq_redis.server.shapes import ANSWERS, SCHEMAS, ref
 from flexiq_redis.server.state import Server
 
-_TEXT = {"type": "string"}
-_ERROR = {
-    "type": "object",
-    "required": ["code", "reason", "message"],
-    "properties": {"code": _TEXT, "reason": _TEXT, "message": _TEXT, "metadata": {"type": "object"}},
-}
 _REFUSAL = {
     "description": "A refusal. `reason` is stable.",
-    "content": {"application/json": {"schema": {"type": "object", "properties": {"error": _ERROR}}}},
+    "content": {
+        "application/json": {"schema": {"type": "object", "properties": {"error": ref("Error")}, "required": ["error"]}}
+    },
 }
-_DOCUMENT = {
-    "description": "What the command line prints with --json.",
-    "content": {"application/json": {"schema": {"type": "object"}}},
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "required": False,
+    "description": "The same token, key and body make no second job.",
+    "schema": {"type": "string"},
 }
-_STREAM = {
-    "description": "Server-sent events, each a JSON document, up to an `end` or `error` event.",
-    "content": {"text/event-stream": {"schema": _TEXT}},
-}
+
+
+def _success(operation: Operation) -> Document:
+    shape = ANSWERS.get(operation.name, {"type": "object"})
+    if not operation.streams:
+        description = "What the command line prints with --json."
+        return {"description": description, "content": {"application/json": {"schema": shape}}}
+    return {
+        "description": "Server-sent events up to an `end` or `error` event. `x-data` describes each one's JSON.",
+        "content": {"text/event-stream": {"schema": {"type": "string"}, "x-data": shape}},
+    }
 
 
 def _describe(operation: Operation) -> Document:
@@ -47,10 +54,12 @@ def _describe(operation: Operation) -> Document:
             if in_query or key in in_path
         ],
         "responses": {
-            "200": _STREAM if operation.streams else _DOCUMENT,
+            "200": _success(operation),
             "default": {"$ref": "#/components/responses/Refusal"},
         },
     }
+    if operation.name.startswith("enqueue."):
+        described["parameters"].append(_IDEMPOTENCY_KEY)
     if not in_query:
         body = shape | {
             "properties": {key: value for key, value in shape["properties"].items() if key not in in_path},
@@ -71,6 +80,7 @@ def routes(server: Server) -> list[BaseRoute]:
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
             "responses": {"Refusal": _REFUSAL},
+            "schemas": SCHEMAS,
         },
     }
 

@@ -1,0 +1,78 @@
+"""Real answers have the shapes that /openapi.json gives them."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from flexiq_redis.api.registry import find
+from flexiq_redis.server.shapes import ANSWERS
+from tests.server.test_server_routes import send
+from tests.support.waiting import wait_for
+
+ORDER = Path(__file__).parents[2] / "examples/order/order.yaml"
+TYPES = {"string": str, "integer": int, "number": int | float, "boolean": bool, "array": list, "object": dict}
+
+
+def check(value, shape, schemas, where):
+    """Stricter than JSON Schema in one way: an object may have no field that is not described."""
+    if "$ref" in shape:
+        shape = schemas[shape["$ref"].rpartition("/")[2]]
+    assert isinstance(value, TYPES.get(shape.get("type"), object)), where
+    assert value in shape.get("enum", [value]), where
+    if "properties" in shape:
+        assert set(shape["required"]) <= value.keys() <= shape["properties"].keys(), where
+        for key, item in value.items():
+            check(item, shape["properties"][key], schemas, f"{where}.{key}")
+    for item in value if "items" in shape else ():
+        check(item, shape["items"], schemas, f"{where}[]")
+
+
+def test_every_described_answer_matches_a_real_one(served, queue, start_worker):
+    token, document, asked = served.token(), served.get("/openapi.json").json, set()
+    components = document["components"]
+
+    def ask(name, /, **params):
+        operation = find(name)
+        answer = send(served, operation, token, **params)
+        assert answer.status == 200, answer.text
+        (content,) = document["paths"][operation.path][operation.method.lower()]["responses"]["200"]["content"].values()
+        said = answer.json["data"] if operation.streams else answer.json
+        check(said, content.get("x-data", content["schema"]), components["schemas"], name)
+        asked.add(name)
+        return said
+
+    def ask_each(names, **params):
+        for name in names.split():
+            ask(name, **params)
+
+    options = {"uniqueKey": "u", "concurrencyKey": "c", "metadata": "m", "notes": "n", "expiresIn": "1h"}
+    ask("enqueue.one", id="x", resultTtl="1h", args=[1], **options)
+    ask_each("enqueue.many enqueue.transaction", jobs=[{"taskName": "b", "queue": "side"}] * 2)
+    queue.enqueue("c", queue="side", delay=timedelta(hours=1))
+    ask("consumer.peek")
+    receipts = [ask("consumer.claim")["jobs"][0]["receipt"]]
+    ask("consumer.touch", receipts=receipts)
+    ask("consumer.nack", receipts=receipts, dlq=True, error="one\ntwo")
+    ask_each("dlq.show dlq.list dlq.summary events.follow")
+    ask_each("dlq.purge dlq.replay_matching jobs.change", all=True, dryRun=True)
+    ask("dlq.replay")
+    ask("consumer.ack", receipts=[ask("consumer.claim")["jobs"][0]["receipt"], *receipts], returnValue=1)
+    ask("jobs.get", payload=True, result=True)
+    ask_each("jobs.list audit.list", limit=2)
+    ask_each("actions.status jobs.run jobs.bury jobs.move jobs.cancel dlq.delete jobs.delete consumer.reap events.tail")
+    ask("jobs.reschedule", delay="1s")
+    ask_each("queues.pause queues.resume tasks.pause tasks.resume queues.stats queues.list queues.by_task")
+    ask("periodic.put", cron="0 0 1 1 *", priority=1, timeout="1s")
+    ask_each("periodic.trigger periodic.show periodic.list periodic.pause periodic.resume periodic.delete")
+    ask_each("actions.register actions.invoke actions.list")
+    queue.workflows.create(ORDER)
+    run = ask("workflows.start", name="order", data={"order_id": 1, "amount": 2})["run"]["id"]
+    ask("workflows.signal", id=run, name="approval", data={"outcome": "approved"})
+    ask_each("workflows.status workflows.cancel", id=run)
+    ask_each("tokens.show tokens.revoke", id=ask("tokens.create", scopes=["read"], expireDays=1)["token"]["id"])
+    ask("webhooks.add", url="http://127.0.0.1:1/", paused=True)
+    ask_each("workflows.list tokens.list webhooks.list webhooks.pause webhooks.resume webhooks.delete")
+    start_worker(app="tests.support.tasks:app")
+    ask("workers.drain", id=wait_for(lambda: ask("workers.list")["workers"])[0]["id"])
+    assert asked == ANSWERS.keys()
+    refusal = components["responses"]["Refusal"]["content"]["application/json"]["schema"]
+    check(served.get("/v1/tokens", served.token("read")).json, refusal, components["schemas"], "refusal")
