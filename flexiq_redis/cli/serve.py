@@ -49,7 +49,7 @@ def serve(
 
     server = Server(session.queue, read_only=read_only, options=options)
     if session.queue.codec.keyring:
-        note("flexiq-redis: a server uses no encryption key; clients seal and open for themselves")
+        note("flexiq-redis: a server uses no encryption key; what a client does not seal is stored as it comes")
     if not server.queue.tokens.list():
         note(
             "flexiq-redis: there is no token yet; mint one with 'flexiq-redis tokens create --name NAME --scope SCOPE'"
