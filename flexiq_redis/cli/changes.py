@@ -10,7 +10,7 @@ from flexiq_redis.api.wire import Document, error_from
 from flexiq_redis.cli.flags import Decorator, count_option, filter_options, stack
 from flexiq_redis.cli.output import complain, note, plural, print_table, say
 from flexiq_redis.cli.session import Session
-from flexiq_redis.cli.views import JOB_COLUMNS
+from flexiq_redis.cli.views import JOB_COLUMNS, status
 
 _FILTERS = ("queue", "task", "status", "worker", "error", "before", "older_than")
 
@@ -42,6 +42,9 @@ def show_outcomes(session: Session, answer: Document, *, deleted: bool = False) 
             print_table(JOB_COLUMNS, [outcome.get("job", outcome) for outcome in done])
 
     session.show(answer, render)
+    for job in (outcome.get("job", {}) for outcome in answer["outcomes"]):
+        if job.get("cancelRequested") and status(job) == "running":
+            note(f"note: job {job['id']} has been asked to stop; 'flexiq-redis tail {job['id']}' shows when it has")
     refusals = [outcome["error"] for outcome in answer["outcomes"] if "error" in outcome]
     for refusal in refusals:
         complain(error_from(refusal))

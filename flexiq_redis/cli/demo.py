@@ -82,5 +82,10 @@ def demo(_session: Session) -> None:
     say(
         "  flexiq-redis redis start               a Redis that keeps its data",
         "  flexiq-redis worker --app tasks:queue  run your own tasks",
-        "  flexiq-redis serve                     open the dashboard at http://127.0.0.1:8787",
+    )
+    _heading("To open the dashboard, with that Redis running:")
+    say(
+        "  pip install 'flexiq-redis[server]'",
+        "  flexiq-redis tokens create --name me --scope inspect --scope admin",
+        "  flexiq-redis serve                     then log in at http://127.0.0.1:8787 with that token",
     )

@@ -17,7 +17,7 @@ from flexiq_redis.cli.flags import (
     task_option,
 )
 from flexiq_redis.cli.listing import jsonl_option
-from flexiq_redis.cli.output import Column, print_json_lines, print_table
+from flexiq_redis.cli.output import Column, note, print_json_lines, print_table
 from flexiq_redis.cli.session import Session
 from flexiq_redis.cli.settings import columns, merge_option, print_lifted, require_a_setting
 
@@ -75,7 +75,10 @@ def set_task(session: Session, **options: Any) -> None:
 def set_queue(session: Session, **options: Any) -> None:
     """Replace a queue's override."""
     require_a_setting(options, "clear-queue lifts them all")
-    session.show(session.call("overrides.set_queue", **options), _print_change)
+    answer = session.call("overrides.set_queue", **options)
+    session.show(answer, _print_change)
+    if "burst" in answer["override"] and "rateLimit" not in answer["override"]:
+        note("note: a burst limits nothing until the queue has a --rate-limit")
 
 
 @command("list", "overrides list", "overrides list --task send_email", parent=overrides)

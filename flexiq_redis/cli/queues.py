@@ -7,7 +7,7 @@ from datetime import timedelta
 import click
 
 from flexiq_redis.api.wire import Document
-from flexiq_redis.cli.command import command
+from flexiq_redis.cli.command import Command, command
 from flexiq_redis.cli.flags import count_option, duration_option, queue_argument, queue_option, task_option
 from flexiq_redis.cli.listing import jsonl_option, show_rows
 from flexiq_redis.cli.output import Column, duration, note, plural, print_grid, print_json_lines, print_table, say
@@ -45,7 +45,14 @@ _THROUGHPUT = _named("queue", "finished", "completed", "dead", "cancelled", "ret
 }
 
 
-@command("queues", "queues", "queues mail", "queues --list")
+class _Queues(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if len(args) > 1 and args[0] in ("pause", "resume") and not args[1].startswith("-"):
+            ctx.fail(f"{args[0]} is a command of its own: 'flexiq-redis {args[0]} QUEUE'")
+        return super().parse_args(ctx, args)
+
+
+@command("queues", "queues", "queues mail", "queues --list", cls=_Queues)
 @queue_argument(required=False)
 @click.option("--list", "listed", is_flag=True, help="A row for each queue, with whether it is paused.")
 @jsonl_option()
@@ -55,6 +62,8 @@ def queues(session: Session, queue: str | None, listed: bool, jsonl: bool) -> No
         return show_rows(session, session.call("queues.list", queue=queue), "queues", _QUEUES, jsonl)
     counts = session.call("queues.stats", queue=queue)
     session.show(counts, lambda counts: print_grid(("state", "count"), [(state, counts[state]) for state in _STATES]))
+    if queue and not any(int(counts[state]) for state in _STATES):
+        note(f"note: queue {queue} has no jobs at present; 'queues --list' names the queues")
 
 
 def _note_unserved(rows: list[Document]) -> None:

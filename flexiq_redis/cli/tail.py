@@ -12,6 +12,7 @@ from flexiq_redis.cli.flags import queue_option
 from flexiq_redis.cli.output import note, print_json_lines, say, word
 from flexiq_redis.cli.session import Session
 from flexiq_redis.cli.workflows import follow_run
+from flexiq_redis.model.errors import JobNotFound
 from flexiq_redis.model.workflow import is_run_id
 
 _TYPES = (
@@ -49,6 +50,7 @@ def tail(session: Session, ids: tuple[str, ...], queue: tuple[str, ...], types: 
     """Follow jobs as they change state.
 
     With ids (at most 100), it prints each job's state, then its transitions, and exits once all have ended.
+    The exit status is 1 if any was not found, and does not depend on how they ended.
     With a workflow run's id, it prints the run's history and follows it to its end.
     Otherwise it prints every transition until interrupted. It reconnects and resumes by itself.
     """
@@ -59,9 +61,12 @@ def tail(session: Session, ids: tuple[str, ...], queue: tuple[str, ...], types: 
             raise click.UsageError("a workflow run is followed alone; give one id")
         return follow_run(session, ids[0], until=_reader_has_gone)
     stream = session.stream("events.follow", ids=ids) if ids else session.stream("events.tail", queue=queue, type=types)
+    missing: list[str] = []
     try:
         with closing(stream):
             for item in stream:
+                if item.get("notice") == "not_found":
+                    missing.append(item["jobId"])
                 match item.get("notice"):
                     case None | "not_found" if session.json:
                         print_json_lines([item])
@@ -78,3 +83,5 @@ def tail(session: Session, ids: tuple[str, ...], queue: tuple[str, ...], types: 
     except KeyboardInterrupt:
         if ids:  # a queue's tail has no other end
             raise
+    if missing:
+        raise JobNotFound(f"job not found: {', '.join(missing)}")

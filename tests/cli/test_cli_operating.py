@@ -70,6 +70,21 @@ def test_cancel_is_idempotent_and_asks_a_running_job(queue):
         assert rows("jobs cancel", waiting.id)[0]["status"] == "cancelled"
     job = run_json("jobs cancel", running.id)["job"]
     assert (job["status"], job["cancelRequested"]) == ("JOB_STATUS_RUNNING", True)
+    assert f"job {running.id} has been asked to stop" in run("jobs cancel", running.id).stderr
+    assert run("jobs cancel", waiting.id).stderr == ""
+
+
+def test_a_mistaken_queues_command_is_pointed_out(queue):
+    queue.enqueue("t", queue="mail")
+    assert run("queues mail").stderr == ""
+    assert "queue mial has no jobs" in run("queues mial").stderr
+    assert "'flexiq-redis pause QUEUE'" in run("queues pause mail", status=2).stderr
+    assert run_json("queues pause --json")["pending"] == "0"
+
+
+def test_a_queues_burst_without_a_rate_is_pointed_out():
+    assert "--rate-limit" in run("overrides set-queue mail --burst 3").stderr
+    assert run("overrides set-queue mail --rate-limit 5/s --merge").stderr == ""
 
 
 def test_each_id_gets_an_outcome_and_a_refusal_fails_the_command(queue):

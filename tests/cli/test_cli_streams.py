@@ -16,8 +16,16 @@ def test_tailing_a_finished_job_prints_one_line(queue):
     job.cancel()
     assert re.fullmatch(rf"\S{{24}}  {job.id}  orders  send  \w+ -> cancelled  attempt 0\n", run("tail", job.id).stdout)
     assert json.loads(run("tail --json", job.id).stdout)["status"] == "JOB_STATUS_CANCELLED"
-    assert run("tail ghost").stdout == "ghost  not found\n"
     assert "100" in run("tail", *range(101), status=2).stderr
+
+
+def test_tailing_an_unknown_id_shows_the_others_and_then_fails(queue):
+    job = queue.enqueue("send")
+    job.cancel()
+    done = run("tail ghost", job.id, status=1)
+    assert "ghost  not found\n" in done.stdout and "-> cancelled" in done.stdout
+    assert done.stderr == "error: NotFound: job not found: ghost (JOB_NOT_FOUND)\n"
+    assert json.loads(run("tail ghost --json", status=1).stdout)["notice"] == "not_found"
 
 
 def test_tailing_ids_ends_when_they_do(queue, tmp_path):
