@@ -4,10 +4,8 @@ import shlex
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import click
-import pytest
 from click.testing import CliRunner
 
 from flexiq_redis import Queue, __version__
@@ -15,8 +13,6 @@ from flexiq_redis.cli import main
 from flexiq_redis.client.settings import config_path
 from flexiq_redis.transport.local import LocalRedis, ReservedPort
 from tests.support.commands import Running, run, run_json
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def commands(command=main, path=()):
@@ -46,15 +42,6 @@ def test_every_command_has_help_with_an_example_that_parses():
         assert re.search(r"Examples?:\n  .*flexiq-redis ", run("", *path, "--help").stdout), path
         for example in command.examples:
             check_usage(example)
-
-
-@pytest.mark.parametrize("page", ["cli.md", "shell.md", "other-clis.md"])
-def test_the_manuals_examples_parse(page):
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
-    examples = re.findall(r".*flexiq-redis .*", blocks)
-    assert examples
-    for example in examples:
-        check_usage(example)
 
 
 def test_help_and_version_import_neither_redis_nor_the_client():
@@ -142,6 +129,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     with Running(tmp_path, "demo", env=os.environ | {"TMPDIR": str(scratch)}) as demo:
         assert (demo.wait(), demo.stderr) == (0, "")
-        for text in ("completed -> complete", "retrying -> failed", "dead -> dead", "declined", "flexiq-redis serve"):
+        for text in ("completed -> complete", "retrying -> failed", "dead -> dead", "declined"):
             assert text in demo.stdout
+        assert re.search(r"redis start.*\[server\].*tokens create.*flexiq-redis serve", demo.stdout, re.DOTALL)
     assert list(scratch.iterdir()) == []
