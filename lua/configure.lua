@@ -36,7 +36,6 @@ return require("receipt").once(function()
     revise_field(prefix .. "batches", request.name .. "\t" .. request.field)
     require("work").add({ kind = "regroup", queue = request.name })
   else
-    if request.scope == "queue" then require("wake").profiles(request.name) end
     require("settings").change(request.scope, request.name, function(document)
       document[request.field] = revise(document[request.field])
     end)

@@ -18,6 +18,10 @@ local function refusal(job, report)
     held = held and require("outcome").holds(job, report.lease, report.claim)
   end
   if held then return nil end
+  if report.worker then
+    local why = job.state == "running" and "held by " .. require("leases").worker(job.lease) or "not running"
+    return { reason = "LEASE_LOST", message = report.worker .. " has no claim on job " .. job.id .. ": it is " .. why }
+  end
   return { reason = "LEASE_LOST", message = "this claim no longer holds job " .. job.id }
 end
 

@@ -57,6 +57,8 @@ class Task(Generic[P, R]):
         self.is_batch = batch is not None
         self.defaults = settings.pack_defaults(options, batch)
         """As workers register them in Redis."""
+        if self.aliases:
+            self.defaults["aliases"] = dict.fromkeys(self.aliases, True)
         self.queue: str = self.defaults["queue"]
         self._isolated = options.get("isolated")
         self._retry_on = _exceptions(options.get("retry_on", BaseException), "retry_on")
@@ -108,6 +110,10 @@ class Task(Generic[P, R]):
     def si(self, /, *args: P.args, **kwargs: P.kwargs) -> Signature:
         """A step that ignores the result of the step before."""
         return Signature(self._producer, self._template, args, kwargs, takes_input=False)
+
+    def defaults_as(self, name: str) -> dict[str, Any]:
+        """What to register under its name, or under one of its aliases."""
+        return self.defaults if name == self.name else self.defaults | {"aliases": {}, "alias_of": self.name}
 
     def redefines(self, other: "Task[Any, Any]") -> bool:
         """Whether this is the same function declared again, as in a notebook."""

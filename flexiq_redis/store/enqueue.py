@@ -111,7 +111,7 @@ def template(task: str, job_options: Mapping[str, Any]) -> Template:
     check_known(job_options, _OPTIONS, "job option")
     options = given(**job_options)
     _exclude(options, "delay", "at")
-    _exclude(options, "debounce", "delay", "at", "unique_for")
+    _exclude(options, "debounce", "delay", "at", "unique_for", "depends_on")
     _exclude(options, "concurrency_key", "batch_key")
     run: Fields = {"task": names.task_name(task)}
     x: Fields = {}

@@ -33,7 +33,8 @@ class Lease:
 
     def order(self) -> Fields:
         """The fields that all its exchanges have."""
-        return {"lease": self.id, "profile": self.profile, "queues": list(self.queues.items())}
+        fields: Fields = {"lease": self.id, "profile": self.profile, "queues": list(self.queues.items())}
+        return fields | {"members": True} if self.tasks is None else fields
 
     def parking(self, seconds: float) -> Pop:
         return Pop([wake_token(queue, self.profile) for queue in self.queues], seconds)

@@ -5,7 +5,8 @@ import os
 import select
 import socket
 import ssl
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import Any
 
@@ -135,3 +136,12 @@ class Connection:
 
 def remaining(deadline: float) -> float:
     return deadline - monotonic()
+
+
+async def on_own_thread(function: Callable[[], Any]) -> Any:
+    """Unlike `asyncio.to_thread`, never waits for room in the application's executor."""
+    executor = ThreadPoolExecutor(1, "flexiq-connect")
+    try:
+        return await asyncio.wrap_future(executor.submit(function))
+    finally:
+        executor.shutdown(wait=False)

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -15,7 +16,7 @@ from hiredis import ReplyError, pack_command
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotDurable, RedisRefused, RedisUnavailable
 from flexiq_redis.store.keyspace import Command, Keyspace
 from flexiq_redis.store.plan import Durability, Emit, Plan, Pop, ReadBlob, Request, Sleep, WriteBlob
-from flexiq_redis.transport.connection import Connection, pack, remaining
+from flexiq_redis.transport.connection import Connection, on_own_thread, pack, remaining
 from flexiq_redis.transport.locate import Locator
 from flexiq_redis.transport.replies import ScriptMissing, meaning
 from flexiq_redis.transport.target import Target
@@ -62,6 +63,7 @@ class Transport:
         self._fixed = target.kind == "standalone"
         self._reached = False
         self._can_fsync = False
+        self._gave_up = 0.0, ""
         self._idle: list[Connection] = []
         self._turnstiles: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
         _transports.add(self)
@@ -189,7 +191,7 @@ class Transport:
                 elif isinstance(action, _Verify) and not self.locator.look_is_due():
                     value = self._locate(action, connection)
                 else:
-                    value = await asyncio.to_thread(self._locate, action, connection)
+                    value = await on_own_thread(partial(self._locate, action, connection))
             except OSError as error:
                 resume, value = policy.throw, error
 
@@ -242,8 +244,16 @@ class Transport:
             return await step.arun()
         if isinstance(step, Pop):
             return await self._aperform(step)
+        arrived = time.monotonic()
         async with self._turnstile():
-            return await self._aperform(step)
+            # Otherwise a crowd would wait out one deadline after another.
+            if self._gave_up[0] > arrived and time.monotonic() - arrived > self.timeout / 2:
+                raise RedisUnavailable(self._gave_up[1])
+            try:
+                return await self._aperform(step)
+            except RedisUnavailable as error:
+                self._gave_up = time.monotonic(), str(error)
+                raise
 
     async def _aperform(self, step: Step) -> Any:
         connection = self._take_idle() or Connection()

@@ -1,6 +1,5 @@
 """A connection that listens to channels, and notices by itself when it has gone deaf."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
@@ -8,10 +7,15 @@ from typing import Any
 
 from hiredis import ReplyError
 
-from flexiq_redis.transport.connection import Connection, pack, remaining
+from flexiq_redis.model.errors import RedisFull
+from flexiq_redis.transport.connection import Connection, on_own_thread, pack, remaining
 from flexiq_redis.transport.runner import Transport
 
 PING_EVERY = 2.0
+
+
+class NoRoomToListen(ConnectionError):
+    """A full Redis 8 refuses to subscribe. That passes, as a lost connection does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +42,10 @@ class Subscription:
         connection.close()
         connection.attach(transport.locator.open(transport.silence))
         self._early = connection.ask(pack([("SSUBSCRIBE", *self._channels)]), 1, transport.silence)
-        transport.result(self._early)
+        try:
+            transport.result(self._early)
+        except RedisFull as error:
+            raise NoRoomToListen(str(error)) from None
         self._pong_due, self.ping_due = None, monotonic() + PING_EVERY
 
     def close(self) -> None:
@@ -98,4 +105,4 @@ class Blocking:
         return self.function()
 
     async def arun(self) -> Any:
-        return await asyncio.to_thread(self.function)
+        return await on_own_thread(self.function)

@@ -130,21 +130,25 @@ class Attempts:
 
     def returned(self, job: HeldJob, value: Any) -> list[tuple[HeldJob, bytes]]:
         """Reports a return value. Gives back the results that are too large for a script."""
-        large = []
+        large: list[tuple[HeldJob, bytes]] = []
+        failure: Exception | None = None
         try:
-            for member, result in self._results(job, value):
+            results = self._results(job, value)
+        except InvalidRequest as error:
+            results, failure = [], error
+            job.settle(self._report(job, error, fatal=True))
+        for member, result in results:
+            try:
                 if isinstance(result, Exception) and job.members:
                     member.report = self._report(member, result)
                 elif len(data := self.codec.encode_value(result)) > INLINE_BYTES:
                     large.append((member, data))
                 elif data:
                     member.report = claims.completed(data)
-        except Exception as error:
-            # Another attempt would repeat the task's effects, only to fail in the same way.
-            job.settle(self._report(job, error, fatal=True))
-            self._tell_hooks(job, None, error)
-        else:
-            self._tell_hooks(job, value, None)
+            except Exception as error:
+                # Another attempt would repeat the task's effects, only to fail in the same way.
+                member.report, failure = self._report(member, error, fatal=True), error
+        self._tell_hooks(job, None if failure else value, failure)
         return large
 
     def _results(self, job: HeldJob, value: Any) -> list[tuple[HeldJob, Any]]:

@@ -17,9 +17,10 @@ DONE = 4
 """When it finished its work and began to exit."""
 _HEADER = 5
 
-# The cells of a slot. A batch has consecutive claims; FIRST is 0 while the slot is idle, and LAST stays.
-FIRST, LAST, DEADLINE = range(3)
-_SLOT = 3
+# The cells of a slot. A batch has consecutive claims; FIRST is 0 while the slot is idle. HIGHEST is
+# the highest claim that it has ever started, as replies on different sockets can overtake each other.
+FIRST, LAST, DEADLINE, HIGHEST = range(4)
+_SLOT = 4
 
 
 def slot_base(slot: int) -> int:
@@ -64,4 +65,4 @@ class Board:
         return found
 
     def highest_started(self) -> int:
-        return int(max(self.cells[slot_base(slot) + LAST] for slot in self._slots))
+        return int(max(self.cells[slot_base(slot) + HIGHEST] for slot in self._slots))

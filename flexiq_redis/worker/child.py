@@ -36,7 +36,7 @@ class Child:
         app = App.load(config)
         logs.set_up(config)
         attempts = Attempts(app.queue)
-        defaults = None if app.tasks is None else {name: task.defaults for name, task in app.tasks.items()}
+        defaults = None if app.tasks is None else {name: task.defaults_as(name) for name, task in app.tasks.items()}
         lease = Lease(lease_id, config.lease_ms, app.queues, defaults)
         self._channel = channel
         self._cells = board.cells
@@ -84,7 +84,7 @@ class Child:
     def _obey(self, order: str, claim: int = 0, force: bool = False) -> None:
         if order == "cancel":
             # Noted first, in case the job arrives between these lines.
-            self._ledger.early_cancels[claim] = force
+            self._ledger.early_cancels[claim] = force, monotonic()
             alone = (job for job in self._slots.running if job and job.claim == job.last == claim)
             if job := next(alone, None) or self._ledger.held.get(claim):
                 job.cancel(force)

@@ -19,7 +19,7 @@ from flexiq_redis.store.leases import Lease
 from flexiq_redis.store.plan import Fields
 from flexiq_redis.transport.line import Line
 from flexiq_redis.transport.runner import Transport
-from flexiq_redis.transport.subscription import Subscription
+from flexiq_redis.transport.subscription import NoRoomToListen, Subscription
 from flexiq_redis.worker.board import GENERATION, OPENED, Board, epoch
 from flexiq_redis.worker.ledger import Ledger
 from flexiq_redis.worker.logs import about, log
@@ -112,7 +112,7 @@ class Exchanger:
             return False
         try:
             self._door.open()
-        except RedisRefused:  # an ACL user with no channels; the parked socket serves as well, a little later
+        except (RedisRefused, NoRoomToListen):  # no channels, or no memory; the parked socket serves as well
             return False
         return True
 

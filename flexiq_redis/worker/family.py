@@ -15,6 +15,7 @@ import orjson
 
 # Leads the process group. Its input ends when the parent does, however that happens, and it needs no GIL.
 _LIFELINE = "trap '' TERM INT HUP; read _; kill -9 0"
+_STOPS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Family:
@@ -87,6 +88,18 @@ def start_python(module: str, *descriptors: int) -> tuple[Family, Channel]:
 
 
 def leave_signals_to_parent() -> None:
-    """A service manager may signal every process. A handler, unlike ignoring, is not inherited by a task's own."""
-    for number in (signal.SIGTERM, signal.SIGINT):
+    """A service manager may signal every process. What a task starts, by exec or by fork, still heeds them."""
+    for number in _STOPS:
         signal.signal(number, lambda *_: None)
+    # Blocked across a fork, or one sent at once would meet the inherited handler.
+    os.register_at_fork(
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS),
+        after_in_parent=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS),
+        after_in_child=_heed_signals,
+    )
+
+
+def _heed_signals() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)

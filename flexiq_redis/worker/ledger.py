@@ -28,6 +28,7 @@ _AHEAD_SECONDS = 0.005
 _MAX_AHEAD = 900
 _GIVE_BACK_SECONDS = 0.05
 _STUCK_SECONDS = 0.25
+_EARLY_CANCEL_SECONDS = 10.0
 _SUMMARY_SECONDS = 10.0
 
 
@@ -39,8 +40,8 @@ class Ledger:
         self.short: dict[str, bool] = {}
         self.highest_claim = 0
         self.slow_count = self.ahead_count = 0
-        self.early_cancels: dict[int, bool] = {}
-        """Cancellations that overtook the reply which brings their job."""
+        self.early_cancels: dict[int, tuple[bool, float]] = {}
+        """Cancellations that may have overtaken the reply which brings their job: whether by force, and when."""
         self._host = host
         self._tasks = tasks
         self._slots = slots
@@ -89,10 +90,11 @@ class Ledger:
             if unit.kind.pace.short:
                 unit.ahead = True
                 ahead += 1
-        while self.early_cancels:
-            claim, force = self.early_cancels.popitem()
+        for claim, (force, heard_at) in list(self.early_cancels.items()) if self.early_cancels else ():
             if job := self.held.get(claim):
                 job.cancel(force)
+            if job or monotonic() - heard_at > _EARLY_CANCEL_SECONDS:
+                self.early_cancels.pop(claim, None)
         self._cells[HELD] = len(self.held)
         self._slots.ready.extend(units)
         self._slots.wake()

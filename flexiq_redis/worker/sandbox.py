@@ -113,7 +113,7 @@ class Sandboxes:
             self._attempts.failed(job, stop_error(job), begun=False)
         elif sandbox.ready:
             log.error("%s %s crashed: its process %s", job.task, job.id, how, extra=about(job))
-            job.settle(claims.crashed(f"its process {how}", alone=True))
+            job.settle(claims.crashed(f"its process {how}", alone=job.claim == job.last))
         else:
             log.error("%s %s waits: a process for it %s on starting", job.task, job.id, how, extra=about(job))
             job.settle(claims.released(DEFER_MS))

@@ -18,11 +18,12 @@ from typing import Any
 
 from flexiq_redis.store import claims
 from flexiq_redis.worker.attempt import Attempts
-from flexiq_redis.worker.board import DEADLINE, FIRST, GENERATION, LAST, Board, slot_base
+from flexiq_redis.worker.board import DEADLINE, FIRST, GENERATION, HIGHEST, LAST, Board, slot_base
 from flexiq_redis.worker.command import Command
 from flexiq_redis.worker.held import HeldJob, task_stopper, thread_stopper
 from flexiq_redis.worker.logs import about, log
 from flexiq_redis.worker.sandbox import START_SECONDS, Sandboxes
+from flexiq_redis.worker.threads import LoopThreads
 
 _JOBS_BETWEEN_YIELDS = 64
 
@@ -61,6 +62,7 @@ class Slots:
         self._idle = list(reversed(range(count)))
         self._threads: dict[int, SimpleQueue[None]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop_threads = LoopThreads(count)
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._starting = threading.Lock()
 
@@ -74,6 +76,7 @@ class Slots:
         with self._starting:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
+                self._loop.set_default_executor(self._loop_threads)
                 threading.Thread(target=self._keep_loop, args=(self._loop,), name="flexiq-loop", daemon=True).start()
             return self._loop
 
@@ -117,7 +120,9 @@ class Slots:
                 ready.appendleft(job)
                 return None
             # The supervisor raises the generation and then reads the board; this does the reverse.
-            cells[base + LAST] = job.last
+            cells[base + LAST] = last = job.last
+            if last > cells[base + HIGHEST]:
+                cells[base + HIGHEST] = last
             if cells[GENERATION] == kind.generation:
                 break
             job.settle(claims.released())
@@ -183,6 +188,8 @@ class Slots:
             job.stopper = stopper
             try:
                 await _within(copy_context(), arun(job))
+                if job.stopped:
+                    await self._loop_threads.outlast(job)
             except BaseException:
                 self._blame_worker(job)
             self._end(slot, base, job, started)

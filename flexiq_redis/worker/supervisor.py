@@ -124,7 +124,11 @@ class Worker:
             elif fence := ward.watch(now):
                 self._keeper.do(partial(leases.fence, ward.lease, *fence))
         while sum(not ward.retired for ward in self._wards) < self._wanted and now >= self._restart_at:
-            self._wards.append(ward := Ward(self._config, self.id))
+            try:
+                self._wards.append(ward := Ward(self._config, self.id))
+            except OSError as error:  # out of memory or descriptors; the other children may be fine
+                self._failed_to_start(f"could not be started ({error})")
+                break
             self._unclosed.add(ward.lease)
             self._keeper.do(partial(leases.signal, self.id))
         if self._config.burst and not (self._wards or self._wanted or self._stopping) and self._scheduler.made_work():
@@ -159,7 +163,7 @@ class Worker:
         return how
 
     def _replace(self, ward: Ward, how: str) -> None:
-        self._ever_opened = self._ever_opened or ward.opened or any(other.opened for other in self._wards)
+        self._ever_opened = self._ever_opened or ward.opened
         if ward.done:
             if self._config.burst and not ward.retired:
                 self._wanted = max(0, self._wanted - 1)
@@ -168,9 +172,12 @@ class Worker:
         elif ward.opened:
             self._restart_pause = 0
             log.error("process %d %s", ward.pid, how)
-        elif not self._ever_opened:
-            raise FlexiqError(f"the worker's process {how} while starting; its error is above")
         else:
-            self._restart_pause = min(2 * self._restart_pause + 0.5, _MAX_RESTART_SECONDS)
-            self._restart_at = monotonic() + self._restart_pause
-            log.error("process %d %s while starting; trying again in %g s", ward.pid, how, self._restart_pause)
+            self._failed_to_start(f"{how} while starting; its error is above")
+
+    def _failed_to_start(self, how: str) -> None:
+        if not (self._ever_opened or any(ward.opened for ward in self._wards)):
+            raise FlexiqError(f"the worker's process {how}")
+        self._restart_pause = min(2 * self._restart_pause + 0.5, _MAX_RESTART_SECONDS)
+        self._restart_at = monotonic() + self._restart_pause
+        log.error("a process %s; trying again in %g s", how, self._restart_pause)

@@ -112,10 +112,17 @@ class Ward:
         """For a child that has ended: how, and what becomes of each job that it was running."""
         how, now, verdicts = describe_exit(self._family.bury()), monotonic(), []
         self._channel.close()
-        for busy in self._board.busy():
+        running, beat = self._board.busy(), self._cells[HEARTBEAT]
+        for busy in running:
             if not self.killed:
-                verdicts.append((busy.first, busy.last, claims.crashed(f"its process {how}", alone=False)))
-            elif now >= busy.deadline:
+                report = claims.crashed(f"its process {how}", alone=False)
+            elif now < busy.deadline:
+                continue
+            elif len(running) > 1 and beat < busy.deadline:
+                # Some job held the GIL before this one's time was up. Running each alone will show which.
+                report = claims.crashed("a job in its process held the GIL past every timeout", alone=False)
+            else:
                 error = "JobTimeout: ran past its timeout and would not stop, so its process was killed"
-                verdicts.append((busy.first, busy.last, claims.failed(error, "", codec)))
+                report = claims.failed(error, "", codec)
+            verdicts.append((busy.first, busy.last, report))
         return how, verdicts

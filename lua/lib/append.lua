@@ -19,7 +19,8 @@ local function hand_over(queue, task, priority, x, of_task, of_queue)
   end
   local document = cjson.decode(of_task)
   local defaults = document.defaults
-  if not defaults or document.override or document.paused or defaults.rate_limit or defaults.max_concurrent then
+  if not defaults or document.override or document.paused or defaults.rate_limit or defaults.max_concurrent
+    or defaults.alias_of then
     return false
   end
   local id, payload, number, claim = ARGV[4], ARGV[5], meta.seq + 1, meta.claims + 1

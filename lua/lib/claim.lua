@@ -11,6 +11,7 @@ local stock = require("stock")
 
 local meta, now = context.meta, context.now
 local MAX_BYTES = 1048576
+local MAX_GROUP_BYTES = 4 * MAX_BYTES
 local MAX_PARKED = 200
 
 local claim = {}
@@ -53,7 +54,7 @@ end
 
 -- Keys and groups are taken one at a time, as each take changes whose turn is next. Returns how many
 -- jobs started.
-local function take_indexed(haul, shelf, source, room)
+local function take_indexed(haul, shelf, source, room, members)
   local before = #haul.jobs
   if source.kind == "k" then
     local seq = require("keys").take(shelf.queue, source.task)
@@ -62,10 +63,12 @@ local function take_indexed(haul, shelf, source, room)
   else
     local seqs = require("groups").take(shelf.queue, source.task, room)
     require("records").load(seqs)
-    for _, seq in ipairs(seqs) do start(haul, seq) end
+    for _, seq in ipairs(seqs) do
+      if haul.bytes < MAX_GROUP_BYTES then start(haul, seq) end
+    end
     if #haul.jobs > before then
       haul.groups[#haul.groups + 1] = { before, #haul.jobs - before }
-      limits.started(source, 1)
+      limits.started(source, members and #haul.jobs - before or 1)
     end
     require("commit").indexes()
     stock.rerank(shelf, source, (select(2, batch.first("ripe:" .. shelf.queue .. "\t" .. source.task))))
@@ -96,6 +99,12 @@ local function fill_from_one(haul, shelf, order)
   return true
 end
 
+-- Whether each member of this source's groups runs by itself, and so takes a slot and counts against limits.
+local function runs_singly(source, order)
+  if order.members then return not (order.whole and order.whole[source.task]) end
+  return not require("policy").setting(require("policy").task(source.task), "batch")
+end
+
 local function fill(haul, shelves, order)
   local slots, ahead, short, turn = order.slots, order.ahead or 0, order.short or {}, haul.turn
   local room, best, next_seq = limits.namespace(), stock.best, stock.next
@@ -105,7 +114,7 @@ local function fill(haul, shelves, order)
     local index = shelves[2] and by_weight(shelves, turn) or 1
     local shelf = shelves[index]
     local source, contested = best(shelf)
-    local count, members = 1, order.members and not (source and order.whole and order.whole[source.task])
+    local count, starts = 1, 1
     if contested then stock.pass_turn(shelf) end
     if not source then
       table.remove(shelves, index)
@@ -116,16 +125,15 @@ local function fill(haul, shelves, order)
     else
       start_plain(haul, seqs, sources)
       seqs, sources, n = {}, {}, 0
-      count = haul.cut and 0 or take_indexed(haul, shelf, source, members and math.min(room, slots) or room)
+      local members = source.kind == "g" and runs_singly(source, order)
+      local most = members and math.min(room, slots, source.gate.room, shelf.gate.room) or room
+      count = haul.cut and 0 or take_indexed(haul, shelf, source, most, members)
+      starts = members and count or 1
     end
     if count > 0 then
       local of_task, of_queue = source.gate, shelf.gate
-      of_task.room, of_queue.room, turn, room = of_task.room - 1, of_queue.room - 1, turn + 1, room - count
-      if ahead > 0 and short[source.task] then
-        ahead = ahead - 1
-      else
-        slots = slots - (members and count or 1)
-      end
+      of_task.room, of_queue.room, turn, room = of_task.room - starts, of_queue.room - starts, turn + 1, room - count
+      if ahead > 0 and short[source.task] then ahead = ahead - 1 else slots = slots - starts end
     end
   end
   start_plain(haul, seqs, sources)

@@ -81,14 +81,14 @@ function jobs.move(job, to, event)
   if ended and job.x and job.x.run then require("steps").ended(job, to) end
 end
 
--- Puts a job wherever it has to wait now.
+-- Puts a job wherever it has to wait now. One that may have crashed its batch runs as a batch of one.
 function jobs.admit(job, event)
   local x, state = job.x, "ready"
   if x and x.waiting then
     state = "blocked"
   elseif job.due > context.now then
     state = "scheduled"
-  elseif x and x.group and require("groups").gathers(job) then
+  elseif x and x.group and not x.isolate and require("groups").gathers(job) then
     state = "aggregating"
   end
   jobs.move(job, state, event)

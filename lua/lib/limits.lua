@@ -20,6 +20,9 @@ local function open(scope, name)
   end
   if most then
     gate.slots = most - require("counts").running(scope == "queue" and name or "", scope == "task" and name or "")
+    for alias in pairs(policy.setting(document, "aliases") or {}) do
+      gate.slots = gate.slots - require("counts").running("", alias)
+    end
     gate.room = gate.slots
   end
   if rate then
@@ -30,8 +33,13 @@ local function open(scope, name)
   return gate
 end
 
+-- A task's old names pass through its gate, unless an operator has set something on the old name itself.
 function limits.task(name)
-  return gates.task[name] or open("task", name)
+  if gates.task[name] then return gates.task[name] end
+  local document = policy.task(name)
+  local owner = not (document.paused or document.override) and policy.setting(document, "alias_of")
+  gates.task[name] = owner and (gates.task[owner] or open("task", owner)) or open("task", name)
+  return gates.task[name]
 end
 
 function limits.queue(name)

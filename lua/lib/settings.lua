@@ -19,6 +19,7 @@ function settings.change(scope, name, edit)
   local before = summary(document)
   edit(document)
   policy.save(scope, name)
+  if scope == "queue" and next(document) then require("wake").profiles(name) end
   local after = summary(document)
   if not policy.setting(document, "rate_limit") then
     redis.call("HDEL", context.prefix .. "buckets", scope .. ":" .. name)

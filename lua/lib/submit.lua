@@ -81,7 +81,7 @@ local function create(entry, dropped)
     for i, id in ipairs(run.depends_on) do parents[i] = records.find(id) end
     failed = require("dependents").link(job, parents)
   end
-  if dropped then return jobs.abandon(job, "dead", dropped.reason .. ": " .. dropped.message) end
+  if dropped and not failed then return jobs.abandon(job, "dead", dropped.reason .. ": " .. dropped.message) end
   if job.x and job.x.unique then require("unique").take(job) end
   jobs.admit(job, "enqueued")
   if failed then require("dependents").doom(job, failed) end
@@ -97,7 +97,9 @@ local function replace(job, entry)
   if x.label and not entry.label then records.drop("labels:", job) end
   x.payload_blob, x.label, job.size = newer.x.payload_blob, newer.x.label, newer.size
   store_bodies(job, entry)
-  job.due = newer.due
+  jobs.lift(job)
+  job.due, x.expires_at = newer.due, newer.x.expires_at
+  require("unique").take(job)
   jobs.admit(job, "scheduled")
 end
 

@@ -201,6 +201,13 @@ def test_a_debounced_job_takes_the_newest_payload_until_it_starts(queue):
     assert tasks.echo.apply_async((3,), unique_key="k", debounce=60).id != first.id
 
 
+def test_a_debounce_restarts_the_expiry(queue):
+    job = tasks.echo.apply_async(debounce=5, expires=10)
+    tasks.echo.apply_async(debounce=5, expires=1000)
+    assert job.info().expires_at - job.info().created_at >= timedelta(seconds=1000)
+    assert tasks.echo.apply_async(debounce=5).id == job.id
+
+
 def test_a_debounce_never_rewrites_another_tasks_job(queue):
     first = tasks.echo.apply_async((1,), unique_key="k", delay=60)
     assert tasks.noop.apply_async((2,), unique_key="k", debounce=5).deduplicated

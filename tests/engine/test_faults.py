@@ -1,5 +1,6 @@
 """Dead processes, lost leases and lost replies."""
 
+import asyncio
 import os
 import signal
 import threading
@@ -9,6 +10,10 @@ import pytest
 
 from flexiq_redis import LeaseLost, Queue, RedisUnavailable
 from flexiq_redis.store import leases
+from flexiq_redis.worker.attempt import Attempts
+from flexiq_redis.worker.board import Board
+from flexiq_redis.worker.held import HeldJob, Kind
+from flexiq_redis.worker.slots import Slots
 from tests.support import tasks
 from tests.support.waiting import wait_for
 
@@ -200,3 +205,28 @@ def test_a_job_handed_to_a_deaf_worker_is_not_stranded(queue, server, namespace,
     job = tasks.record.delay()
     assert job.join(60).lost_count == 0
     assert len(journal.read("run", job)) == 1
+
+
+def test_the_board_remembers_the_highest_claim_started_whatever_the_order(queue):
+    board, descriptor = Board.create(1)
+    os.close(descriptor)
+    slots = Slots(1, board, Attempts(queue), None, None)
+    kind = Kind(None, {"task": "noop", "queue": "default", "timeout": 1000}, b"", tasks.noop)
+    slots.ready.extend(HeldJob(kind, claim, "100", "id", b"[[]]") for claim in (11, 10))
+    slots.wake()
+    wait_for(lambda: len(slots.finished) == 2)
+    assert board.highest_started() == 11
+
+
+@pytest.mark.own_server
+def test_a_crowd_of_coroutines_shares_one_deadline(server, namespace):
+    async def crowd():
+        return await asyncio.gather(*(client.astats() for _ in range(5000)), return_exceptions=True)
+
+    with Queue(timeout=1) as client:
+        client.stats()
+        server.freeze()
+        errors = asyncio.run(crowd())
+        server.thaw()
+    assert all(isinstance(error, RedisUnavailable) for error in errors)
+    assert server.client().info("stats")["total_connections_received"] < 1000

@@ -247,3 +247,40 @@ def test_a_keys_thresholds_beat_the_queues_and_apply_at_once(queue):
     }
     queue.batches.remove("default", key="a")
     assert claim_args(queue) == [("a",)] * 2
+
+
+@pytest.mark.parametrize("bad", [None, "kill"], ids=["unsupported result", "crash"])
+def test_one_bad_member_does_not_take_its_batch_with_it(queue, start_worker, bad):
+    jobs = queue.enqueue_many(tasks.doubles, [(1,), (bad,), (2,), (3,), (4,)])
+    start_worker(concurrency=1)
+    assert [job.join(90).status for job in jobs] == ["complete", "dead", "complete", "complete", "complete"]
+
+
+def test_lifting_a_setting_does_not_create_a_queue(queue):
+    queue.queues.resume("typo")
+    queue.overrides.clear_queue("typo")
+    assert queue.queues.list() == []
+
+
+def test_members_that_run_one_by_one_each_count_against_limits(queue, start_worker):
+    queue.overrides.set_queue("default", QueueSettings(max_concurrent=2))
+    queue.batches.set("default", BatchSettings(grace=0))
+    queue.enqueue_many("gathered", [()] * 8, batch_key="k")
+    assert start_worker(app=None, command="sleep 0.05", burst=True).wait() == 0
+    jobs = list(queue.jobs.scan(status="complete"))
+    assert len(jobs) == 8
+    assert max(sum(other.started_at <= job.started_at < other.finished_at for other in jobs) for job in jobs) == 2
+
+
+def test_an_alias_shares_its_tasks_limits(queue, start_worker):
+    assert start_worker(burst=True).wait() == 0
+    queue.overrides.set_task("echo", TaskSettings(max_concurrent=2))
+    for name in ("old_echo", "echo") * 3:
+        queue.enqueue(name)
+    assert [len(claim_args(queue, count)) for count in (1, 9, 9)] == [1, 1, 0]
+
+
+def test_a_dropped_job_whose_parent_is_dead_cannot_be_replayed(queue):
+    queue.jobs.bury(parent := tasks.echo.delay())
+    queue.quota.set(Quota(max_pending=0, on_excess="drop"))
+    assert tasks.echo.apply_async(depends_on=[parent]).status == "cancelled"

@@ -47,7 +47,10 @@ def test_slots_full_of_unstoppable_jobs_are_replaced_and_a_neighbour_finishes(qu
     assert len(journal.read("run", healthy)) == 1
 
 
-@pytest.mark.parametrize(("task", "args"), [(tasks.sleeps, ()), (tasks.blocks_loop, ()), (tasks.holds_gil, (3600,))])
+@pytest.mark.parametrize(
+    ("task", "args"),
+    [(tasks.sleeps, ()), (tasks.blocks_loop, ()), (tasks.sleeps_in_thread, ()), (tasks.holds_gil, (3600,))],
+)
 def test_a_retry_starts_only_after_the_code_has_stopped(queue, start_worker, journal, task, args):
     start_worker()
     task.apply_async(args, timeout=0.2, max_retries=1, retry=tasks.QUICK)
@@ -174,3 +177,19 @@ def test_a_worker_exits_by_its_deadline_without_redis(queue, server, start_worke
     journal.open_gate()
     start_worker(lease=2)
     assert job.result(30)
+
+
+def test_a_neighbour_is_not_blamed_for_a_job_that_holds_the_gil(queue, start_worker, journal):
+    start_worker()
+    neighbour = tasks.gated.apply_async(timeout=4, max_retries=0)
+    journal.wait("run")
+    hog = tasks.holds_gil.apply_async((3600,), timeout=0.5)
+    journal.wait("run", neighbour, count=2)
+    journal.open_gate()
+    assert neighbour.result(30)
+    assert "JobTimeout" in hog.join(30).error
+
+
+def test_what_a_task_forks_can_be_terminated(queue, start_worker):
+    start_worker()
+    assert tasks.terminates_fork.delay().result(30) == -signal.SIGTERM

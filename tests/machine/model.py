@@ -36,6 +36,7 @@ class Job:
     retries: int = 0
     lost: int = 0
     crashes: int = 0
+    isolated: bool = False
     gathered: int = 0
     finished: int = 0
     cancel_asked: bool = False
@@ -104,7 +105,7 @@ class Model:
     def debounce(self, holder_id, newer):
         held = self.jobs.get(holder_id)
         if held and held.task == newer.task and held.state not in ENDED | {"running"}:
-            held.value, held.due = newer.value, newer.due
+            held.value, held.due, held.expires = newer.value, newer.due, newer.expires
             self.admit(held)
 
     def admit(self, job):
@@ -112,7 +113,7 @@ class Model:
             job.state = "blocked"
         elif job.due > self.now:
             job.state = "scheduled"
-        elif job.task == BATCH_TASK and job.group is not None:
+        elif job.task == BATCH_TASK and job.group is not None and not job.isolated:
             job.state, job.gathered = "aggregating", self.now
         else:
             job.state = "ready"
@@ -149,6 +150,7 @@ class Model:
             return self.end(job, "dead")
         if kind in ("lose", "crash") and job.lost >= 10:
             return self.end(job, "dead")
+        job.isolated |= kind == "crash" or (kind == "lose" and job.lost >= 3)
         if kind == "fail":
             job.state, job.retries = "retry", job.retries + 1
             job.due = self.now + (RETRY_WAIT if delay is None else delay)
@@ -307,16 +309,16 @@ class Model:
             else:
                 assert self._place(job, min) <= self._place(rival, max), f"{job} took the turn of {rival}"
 
-    def start(self, unit, rivals, rooms):
-        """`unit` is one job or one batch."""
+    def start(self, unit, rivals, rooms, starts=1):
+        """`unit` is one job or one batch, which counts against limits as `starts`."""
         first, tick = unit[0], next(self._ticks)
         self._turns[first.queue, first.key or max] = tick
         if not first.key and any(rival.key for rival in rivals):
             self._turns[first.queue, min] = tick
         for gate in _gates(first):
-            rooms[gate] -= 1
+            rooms[gate] -= starts
             if self.limit(*gate, "rate_limit"):
-                self._buckets[gate] = (self._tokens(gate) - 1, self.now)
+                self._buckets[gate] = (self._tokens(gate) - starts, self.now)
         for job in unit:
             job.state = "running"
             if job.debounced:

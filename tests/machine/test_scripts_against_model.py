@@ -143,7 +143,10 @@ class Machine(RuleBasedStateMachine):
     def draft(self, task, queue, chosen):
         """The model's job, its parents, and the options that ask for the same."""
         now, options = self.model.now, dict(chosen)
-        for name, others in {"debounce": ("delay", "unique_for"), "concurrency_key": ("batch_key",)}.items():
+        for name, others in {
+            "debounce": ("delay", "unique_for", "depends_on"),
+            "concurrency_key": ("batch_key",),
+        }.items():
             for other in others if name in options else ():
                 options.pop(other, None)
         if "debounce" in options or "unique_for" in options:
@@ -232,10 +235,11 @@ class Machine(RuleBasedStateMachine):
             assert unit[0] in the.claimable(queues, tasks, rooms, surely=False)
             assert (offset in sizes) == (unit[0].state == "aggregating")
             if offset in sizes:
-                assert unit == the.members(unit[0])[: min(BATCH_SIZE, the.namespace_room(), slots if members else 99)]
+                singly = min(slots, rooms["task", unit[0].task], rooms["queue", unit[0].queue]) if members else 99
+                assert unit == the.members(unit[0])[: int(min(BATCH_SIZE, the.namespace_room(), singly))]
             rivals = the.claimable([unit[0].queue], tasks, rooms)
             the.check_order(unit[0], rivals)
-            the.start(unit, rivals, rooms)
+            the.start(unit, rivals, rooms, len(unit) if members else 1)
             offset, slots = offset + len(unit), slots - (len(unit) if members else 1)
         if the.claimable(queues, tasks, rooms):
             assert more, "a claimer was told that there is nothing more"

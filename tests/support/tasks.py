@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import ctypes
 import logging
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -186,6 +187,21 @@ async def blocks_loop():
     time.sleep(3600)
 
 
+@app.task(name="sleeps_in_thread", max_retries=0)
+async def sleeps_in_thread():
+    note("run")
+    await asyncio.to_thread(time.sleep, 3600)
+
+
+@app.task(name="terminates_fork", timeout=20, max_retries=0)
+def terminates_fork():
+    process = multiprocessing.get_context("fork").Process(target=time.sleep, args=(3600,))
+    process.start()
+    process.terminate()
+    process.join()
+    return process.exitcode
+
+
 @app.task(name="holds_gil", max_retries=0)
 def holds_gil(seconds):
     note("run")
@@ -248,4 +264,6 @@ def one_per_key(label, failures=0):
 @app.batch(name="doubles", max_size=5, max_delay=60, grace=60, retry=QUICK, max_retries=0)
 def doubles(items):
     note("batch", items=items)
-    return [ValueError("negative") if item < 0 else item * 2 for item in items]
+    if "kill" in items:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return [object() if item is None else ValueError("negative") if item < 0 else item * 2 for item in items]
