@@ -16,6 +16,25 @@ from tests.support.servers import RedisServer
 
 YEAR = timedelta(days=365)
 LARGE = "x" * 70_000
+WORKFLOW = """
+kind: Workflow
+name: approval
+version: "1"
+start:
+  wait_for_signal: {type: verdict}
+  transitions: {success: flo.Completed}
+"""
+
+
+def fill_the_rest(queue):
+    """What is stored besides jobs. Returns the ids and secrets that a test needs to find it again."""
+    queue.actions.register("remote", queue="hooks", max_retries=1)
+    queue.webhooks.add("billing", "https://hooks.example/tasks", queues="hooks", secrets="s" * 32, paused=True)
+    queue.workflows.create(WORKFLOW)
+    return {
+        "run": queue.workflows.start("approval", {"order": 7}).id,
+        "token": queue.tokens.create("ci", "read").secret,
+    }
 
 
 def fill(queue, sealing):
@@ -102,10 +121,11 @@ with RedisServer() as server, pytest.MonkeyPatch.context() as patch:
     clock.set_time(client, NAMESPACE, int(THEN.timestamp()))
     patch.setenv("LOGNAME", "operator")
     patch.setattr("socket.gethostname", lambda: "host")
-    found = fill(*(Queue(server.url, namespace=NAMESPACE, encryption_key=key) for key in (None, KEYRING)))
+    plain, sealing = (Queue(server.url, namespace=NAMESPACE, encryption_key=key) for key in (None, KEYRING))
+    found, rest = fill(plain, sealing), fill_the_rest(plain)
     assert len(check_invariants(client, NAMESPACE)) == len(found)
     path = FOLDER / f"format-{client.hget(f'flexiq:{{{NAMESPACE}}}:meta', 'format').decode()}.json"
     jobs = ",\n".join(f"{json.dumps(name)}: {json.dumps(job)}" for name, job in found.items())
     commands = ",\n".join(map(json.dumps, read_commands(client)))
-    path.write_text(f'{{"jobs": {{\n{jobs}\n}},\n"commands": [\n{commands}\n]}}\n')
+    path.write_text(f'{{"rest": {json.dumps(rest)},\n"jobs": {{\n{jobs}\n}},\n"commands": [\n{commands}\n]}}\n')
     print(f"wrote {len(found)} jobs to {path}")

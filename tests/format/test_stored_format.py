@@ -3,6 +3,7 @@ import json
 import pytest
 
 from flexiq_redis import JobStatus, Queue, Waiting
+from flexiq_redis.store import tokens
 from tests.format.dump import FOLDER, KEYRING, NAMESPACE, THEN, describe, run_commands
 from tests.support import clock
 from tests.support.invariants import check_invariants
@@ -46,6 +47,21 @@ def test_every_job_reads_as_it_did_when_it_was_stored(stored, server, monkeypatc
     assert queue.quota.get().max_pending == 1000
     assert [schedule.name for schedule in queue.schedules.list()] == ["nightly"]
     assert queue.enqueue("work", unique_key="window").id == jobs["complete within its window"]["id"]
+
+
+@every_format
+def test_what_is_stored_besides_jobs_still_works(stored, request, server, monkeypatch):
+    queue, rest = stored[0], json.loads(request.node.callspec.params["stored"].read_text())["rest"]
+    clock.take_over(monkeypatch)
+    clock.set_time(server.client(NAMESPACE), NAMESPACE, int(THEN.timestamp()))
+    assert queue._core.transport.run(tokens.verify(rest["token"]))[0].name == "ci"
+    assert [(hook.name, hook.paused) for hook in queue.webhooks.list()] == [("billing", True)]
+    assert queue.actions.invoke("remote").info().queue == "hooks"
+    assert queue.audit.list(kind="quota").items[0].actor == "operator@host"
+    run = queue.workflows.run(rest["run"])
+    assert run.status == "waiting"
+    run.signal("verdict", "yes")
+    assert run.result(30) == "yes"
 
 
 @every_format
