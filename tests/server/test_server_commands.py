@@ -43,13 +43,18 @@ def test_commands_print_the_same_through_a_server(remote, server):
     lines = [
         *("jobs list", "queues", "queues --list", "workers", "dlq list", "dlq summary", "dlq purge --all --dry-run"),
         *("overrides list", "quota get", "periodic show night/pause", "tokens list", "audit list --limit 2"),
-        *(f"jobs get '{job}' --payload", f"tail '{job}' absent"),
+        *(f"jobs get '{job}' --payload", f"tail '{job}'"),
     ]
     for line in [*lines, *(f"--json {line}" for line in lines)]:
         direct = run(line, "--url", server.url) if not server.tls_files else run(line)
         through = run(line)
         assert through.stdout and (through.stdout, through.stderr) == (direct.stdout, direct.stderr), line
-    for line, status in [("jobs get absent", 1), ("jobs list --status odd", 2), ("dlq replay absent", 1)]:
+    for line, status in [
+        ("jobs get absent", 1),
+        ("jobs list --status odd", 2),
+        ("tail absent", 1),
+        ("dlq replay absent", 1),
+    ]:
         if not server.tls_files:
             assert run(line, status=status).stderr == run(line, "--url", server.url, status=status).stderr
 
