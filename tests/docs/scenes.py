@@ -116,6 +116,7 @@ def integrations(reader):
 @scene("docs/server.md")
 def server(reader):
     queue = reader.queue
+    queue.enqueue("resize", queue="images")  # for the claim that waits
     queue.enqueue("resize", queue="held")
     job = ended(queue, "resize")
     reader.export(ID=job, RECEIPT=queue.consumer.claim("held")[0].receipt)
