@@ -46,6 +46,7 @@ end
 return require("receipt").once(function()
   local hook = webhooks.get(name)
   if not hook then return { gone = true } end
+  redis.call("HSET", KEYS[1], "delivering", context.int(now))
   time_out_accepted()
   if now >= meta.chores or now >= meta.swept + 1000 then require("housekeeping")() end
   require("commit").indexes()

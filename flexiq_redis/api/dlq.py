@@ -1,5 +1,6 @@
 """The dead letters. Each is a job, and has a job's document."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
@@ -9,6 +10,7 @@ from flexiq_redis.api.jobs import Ids, Listing, Matching, OneJob, Where
 from flexiq_redis.api.registry import Scope, operation
 from flexiq_redis.api.wire import Document, document, int64
 from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.reports import DeadGroup
 from flexiq_redis.store.plan import Plan
 
 
@@ -20,7 +22,10 @@ class ReplayMatching(Matching):
 @operation("dlq.summary", "GET", "/v1/dlq:summary", Scope.INSPECT)
 def summary(queue: Queue, params: Where) -> Plan[Document]:
     """Count dead letters by queue, task and error, the largest group first."""
-    groups = yield from queue.dlq._summary(**params.filter)
+    return groups_document((yield from queue.dlq._summary(**params.filter)))
+
+
+def groups_document(groups: Sequence[DeadGroup]) -> Document:
     return {
         "groups": [
             int64(count=g.count)

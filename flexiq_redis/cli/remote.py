@@ -18,7 +18,7 @@ from flexiq_redis.cli.endpoint import Endpoint
 from flexiq_redis.cli.output import note
 from flexiq_redis.cli.session import Server
 from flexiq_redis.model.codec import Codec
-from flexiq_redis.model.errors import FlexiqError, InvalidRequest, RedisUnavailable
+from flexiq_redis.model.errors import FlexiqError, RedisUnavailable
 from flexiq_redis.model.ids import new_id
 from flexiq_redis.model.tokens import ScopeDenied, ServerUnavailable, Unauthenticated
 from flexiq_redis.model.units import parse_duration
@@ -30,7 +30,7 @@ _RESEND_SECONDS = 10
 _REUSE_SECONDS = 2
 """A server closes a connection that has been idle for 5 s, and could do so just as a request is sent."""
 _SEALED_TEXT = re.compile(r"\(encrypted ([A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2,3}=+)?\)")
-_USERS_OWN = frozenset({"args", "kwargs", "returnValue", "input", "output"})
+_USERS_OWN = frozenset({"args", "kwargs", "returnValue", "input", "output", "metadata", "notes", "headers"})
 _NO_CREDENTIAL = (
     "the server accepted no credential. Check FLEXIQ_TOKEN: it may be unset, revoked, expired, "
     "or minted for another namespace."
@@ -98,8 +98,6 @@ class Remote:
     def _check(self, name: str, params: Document) -> Operation:
         operation = find(name)
         operation.parse(params)  # so that a malformed value reads as it does against Redis
-        if self._codec.keyring and "error" in params and not name.startswith("consumer."):
-            raise InvalidRequest("a server cannot search encrypted error text; give --url to filter by --error")
         return operation
 
     def _failed(self, kind: type[ServerUnavailable], what: str, error: Exception) -> ServerUnavailable:
@@ -115,7 +113,7 @@ class Remote:
             path += f"?{query}" if (query := urlencode(to_query(rest))) else ""
         else:
             body = json.dumps(rest, separators=(",", ":")).encode()
-        if self._codec.keyring and operation.name != "dlq.summary":  # ciphertexts never fall into groups
+        if self._codec.keyring:
             headers = headers | {"X-Flexiq-Sealed": "1"}
         waits = (one.get("wait") or one.get("waitForRoom") for one in (params, *params.get("jobs", ())))
         patience = max((parse_duration(wait).total_seconds() for wait in waits if wait), default=0)

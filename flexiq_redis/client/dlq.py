@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Unpack
 
 from flexiq_redis.client.core import Subject, twins
@@ -28,24 +29,36 @@ def _need_filter(what: str, where: Filter, everything: bool) -> None:
         raise InvalidRequest(f"{what} with no filter would reach every dead letter; give a filter, or say all")
 
 
+class Tally:
+    """Groups dead letters, which it is given the most recently dead first."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, str, str], DeadGroup] = {}
+
+    def add(self, job_id: str, queue: str, task: str, error: str, at: datetime) -> None:
+        groups, error = self._groups, error.partition("\n")[0]
+        key = (queue, task, _VARYING.sub("#", error))
+        if key not in groups and len(groups) >= _MAX_GROUPS:
+            key = (queue, task, f"{key[2].partition(':')[0]}: …")
+        group = groups.get(key) or DeadGroup(queue, task, error, 0, at, at, job_id)
+        groups[key] = replace(
+            group, count=group.count + 1, first_at=at, error=error if error == group.error else key[2]
+        )
+
+    def groups(self) -> Sequence[DeadGroup]:
+        return sorted(self._groups.values(), key=lambda group: -group.count)
+
+
 class DeadLetters(Subject):
     def _summary(self, **where: Unpack[Filter]) -> Plan[Sequence[DeadGroup]]:
         """By queue, task and error, the largest first. Where errors differ only in numbers, `#` stands for those."""
-        groups: dict[tuple[str, str, str], DeadGroup] = {}
-        chosen, cursor = selection(_dead(where)), None
+        tally, chosen, cursor = Tally(), selection(_dead(where)), None
         while True:
             found, cursor = yield from jobs.window(chosen, cursor, jobs.STEP, self._core.codec)
             for job in found:
-                error, at = (job.error or "").partition("\n")[0], job.finished_at or job.created_at
-                key = (job.queue, job.task, _VARYING.sub("#", error))
-                if key not in groups and len(groups) >= _MAX_GROUPS:
-                    key = (job.queue, job.task, f"{key[2].partition(':')[0]}: …")
-                group = groups.get(key) or DeadGroup(job.queue, job.task, error, 0, at, at, job.id)
-                groups[key] = replace(
-                    group, count=group.count + 1, first_at=at, error=error if error == group.error else key[2]
-                )
+                tally.add(job.id, job.queue, job.task, job.error or "", job.finished_at or job.created_at)
             if cursor is None:
-                return sorted(groups.values(), key=lambda group: -group.count)
+                return tally.groups()
 
     def _list(self, *, limit: int = 50, page_token: str | None = None, **where: Unpack[Filter]) -> Plan[Page[JobInfo]]:
         """The most recently dead first."""

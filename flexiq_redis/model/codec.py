@@ -190,6 +190,10 @@ class Codec:
             raise missing_key(data)
         return self.keyring.unseal(data)
 
+    def unopened(self, data: bytes) -> str:
+        """What stands for sealed text that cannot be opened here."""
+        return "(encrypted)"
+
     def readable_call(self, data: bytes) -> tuple[list[Any], dict[str, Any]]:
         """The arguments as JSON for people. Never None: raises KeyMissing or UndecodablePayload."""
         data = self.unseal(data)

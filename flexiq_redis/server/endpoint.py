@@ -25,8 +25,6 @@ class Endpoint:
     def __init__(self, server: Server, operation: Operation) -> None:
         self._server, self._operation = server, operation
         self._resumable = operation.streams and "after" in schema(operation.params)["properties"]
-        # The others may move a workflow run on, which must find that it has no key.
-        self._forwards = operation.name.startswith(("jobs.", "dlq.", "actions.", "consumer.peek"))
         self._handler = Crowds(server.queue).enqueue_one if operation.name == "enqueue.one" else operation.handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -45,7 +43,7 @@ class Endpoint:
         if (key := headers.get(b"idempotency-key")) and operation.name.startswith("enqueue."):
             params, tickets = resending.with_ids(params, token, key), resending.tickets(given, token, key)
             handler = operation.handler
-        queue = server.forwarding_queue if self._forwards and b"x-flexiq-sealed" in headers else server.queue
+        queue = server.forwarding_queue if b"x-flexiq-sealed" in headers else server.queue
         with acting_as(Actor(token.name, token.id)):
             if access.narrowed:
                 plan = access.confine(queue, params, operation.touches(params), handler)

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from flexiq_redis.client.queue import Queue
-from flexiq_redis.model.codec import Codec, is_sealed
+from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
 from flexiq_redis.model.tokens import TRUST_SECONDS, Token
 from flexiq_redis.store import tokens
@@ -20,8 +20,8 @@ _MAX_TRUSTED = 10_000
 class _Forwarding(Codec):
     """Spells sealed error text as `(encrypted BASE64)`, for a caller that can open it."""
 
-    def unseal(self, data: bytes) -> bytes:
-        return b"(encrypted %b)" % b64encode(data) if is_sealed(data) else data
+    def unopened(self, data: bytes) -> str:
+        return f"(encrypted {b64encode(data).decode()})"
 
 
 def _keyless(like: Queue, codec: type[Codec]) -> Queue:

@@ -20,6 +20,8 @@ from flexiq_redis.store.text import pack_summary, pack_traceback
 Report = tuple[Fields, bytes]
 """How an attempt ended, as `outcome.lua` takes it, and its opaque body."""
 
+LACKS_INPUTS = "flexiq-lacks-inputs"
+"""The header of a claimed step of a flow whose arguments lack the results before it, as those could not be opened."""
 ANY_TASK = "*"
 COMPLETE: Fields = {"kind": "complete"}
 _RECEIPT = "rcpt_"
@@ -102,7 +104,7 @@ def _with_inputs(job: JobInfo, shape: str, parents: Sequence[JobInfo], codec: Co
             return replace(
                 job, payload=codec.encode_call([jobs.input_value(shape, parents, read_value), *args], kwargs)
             )
-    return job
+    return replace(job, headers={**job.headers, LACKS_INPUTS: "1"})
 
 
 def _advance_runs(reply: Fields, codec: Codec) -> Plan[bool]:

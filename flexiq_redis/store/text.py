@@ -29,7 +29,12 @@ def unpack_traceback(data: bytes, codec: Codec) -> str:
     try:
         return codec.unseal(data).decode()
     except (KeyMissing, UndecodablePayload):
-        return "(encrypted)"
+        return codec.unopened(data)
+
+
+def open_summary(text: str, codec: Codec) -> str:
+    """For a decision that rests on the text. Raises KeyMissing or UndecodablePayload."""
+    return codec.unseal(b64decode(text[1:])).decode() if text.startswith(_SEALED) else text
 
 
 def unpack_summary(text: str, codec: Codec) -> str:

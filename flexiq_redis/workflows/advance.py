@@ -1,7 +1,7 @@
 """Moves runs on. Supervisors, shell consumers and readers all do this, so a run needs no process of its own."""
 
 from flexiq_redis.model.codec import Codec
-from flexiq_redis.model.errors import FlexiqError, RedisUnavailable
+from flexiq_redis.model.errors import FlexiqError, KeyMissing, RedisUnavailable
 from flexiq_redis.store import due, runs
 from flexiq_redis.store.plan import Plan
 from flexiq_redis.store.runs import Snapshot
@@ -12,7 +12,10 @@ _MAX_ROUNDS = 20
 
 
 def advance(run: Snapshot, codec: Codec, *, taken: bool = True) -> Plan[bool]:
-    """Takes one step, if one is due. Returns whether it did. A run that was `taken` is always filed again."""
+    """Takes one step, if one is due. Returns whether it did. A run that was `taken` is always filed again.
+
+    For any other, a step that needs a missing key raises KeyMissing.
+    """
     try:
         decision = yield from Machine(run, (yield from catalogue.load(run.digest)), codec).decide()
     except RedisUnavailable:
@@ -20,6 +23,8 @@ def advance(run: Snapshot, codec: Codec, *, taken: bool = True) -> Plan[bool]:
     except Exception as error:  # a missing key, say; one run that cannot move must not hold up the others
         if taken:
             yield from runs.postpone(run, str(error) if isinstance(error, FlexiqError) else type(error).__name__)
+        elif isinstance(error, KeyMissing):
+            raise
         return False
     if decision:
         return (yield from runs.advance(run, decision))

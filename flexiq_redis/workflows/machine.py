@@ -24,7 +24,7 @@ from flexiq_redis.store import runs
 from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields, Plan, given
 from flexiq_redis.store.runs import Decision, Snapshot
-from flexiq_redis.store.text import pack_summary, unpack_summary
+from flexiq_redis.store.text import open_summary, pack_summary
 from flexiq_redis.workflows import values
 
 _STATES: dict[str, StepState] = {"failure": "failed", "timeout": "timed_out"}
@@ -117,7 +117,7 @@ class Machine:
         if ending["how"] == "complete":
             return self._named(runs.RESULT, self._run.result)
         error = "its job was deleted" if ending["how"] == "deleted" else ending.get("error", "")
-        late = ending["how"] == "dead" and unpack_summary(error, self._codec).startswith("JobTimeout:")
+        late = ending["how"] == "dead" and open_summary(error, self._codec).startswith("JobTimeout:")
         return _Result("timeout" if late else "failure", error)
 
     def _of_child(self, step: Step, ending: Fields) -> _Result:

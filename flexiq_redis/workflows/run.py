@@ -1,6 +1,7 @@
 """A handle on one run of a workflow."""
 
 from contextlib import suppress
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
@@ -19,6 +20,7 @@ from flexiq_redis.workflows.advance import advance, carry_out
 from flexiq_redis.workflows.machine import Machine, route
 
 _MAX_ADVANCES = 200
+_NEEDS_KEY = "it is encrypted, so its next step waits for a worker that has the key"
 
 
 class Run:
@@ -45,8 +47,11 @@ class Run:
         with suppress(RedisRefused):  # a user who may only read
             for _ in range(_MAX_ADVANCES):
                 seen = reading.run
-                if not (yield from advance(seen, self._core.codec, taken=False)) and not seen.ending:
-                    break
+                try:
+                    if not (yield from advance(seen, self._core.codec, taken=False)) and not seen.ending:
+                        break
+                except KeyMissing:
+                    return replace(reading, problem=reading.problem or _NEEDS_KEY)
                 reading = yield from runs.read(self.id, visits=visits, after=after)
                 if reading.run.revision == seen.revision:
                     break

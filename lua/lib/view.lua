@@ -12,10 +12,17 @@ function view.throttled(job)
     or job.x and job.x.key and require("keys").held_back(job.queue, job.task, job.x.key) or false
 end
 
--- Whether some running worker serves the queue and knows the task.
+-- A running server claims for each webhook at least once a second.
+local function delivering()
+  return require("context").now < (tonumber(redis.call("HGET", KEYS[1], "delivering")) or 0) + 5000
+end
+
+-- Whether some running worker serves the queue and knows the task, or a running server's webhook serves the queue.
 function view.served(queue, task)
   for profile in string.gmatch(redis.call("HGET", KEYS[1], "wake:" .. queue) or "", "%S+") do
-    if string.find(profile, "^%*.") or redis.call("SISMEMBER", prefix .. "profile:" .. profile, task) == 1 then
+    if string.find(profile, "^%*webhook:") then
+      if delivering() then return true end
+    elseif string.find(profile, "^%*.") or redis.call("SISMEMBER", prefix .. "profile:" .. profile, task) == 1 then
       return true
     end
   end

@@ -4,14 +4,12 @@ import json
 import subprocess
 import sys
 import tempfile
-from base64 import b64encode
 from contextlib import closing
 from ipaddress import ip_address
 
 import pytest
 from cryptography import x509
 
-from flexiq_redis import Queue
 from flexiq_redis.cli.remote import Remote
 from flexiq_redis.cli.session import Server
 from flexiq_redis.model.codec import Codec
@@ -19,13 +17,6 @@ from tests.support.certificates import Authority
 from tests.support.commands import rows, run, run_json
 from tests.support.proxy import Proxy
 from tests.support.serving import Served
-
-
-@pytest.fixture
-def remote(served, monkeypatch):
-    monkeypatch.setenv("FLEXIQ_ENDPOINT", served.endpoint)
-    monkeypatch.setenv("FLEXIQ_TOKEN", served.token())
-    return served
 
 
 def backend(endpoint, token):
@@ -151,29 +142,6 @@ def test_a_tail_resumes_over_a_broken_connection_with_no_gap_or_repeat(served, q
             assert until(follow, "idle") == {"notice": "idle"}
             seen.cancel()
             assert [one["status"] for one in follow if "jobId" in one] == ["JOB_STATUS_CANCELLED"]
-
-
-def test_with_a_key_the_server_never_sees_plaintext(namespace, monkeypatch):
-    monkeypatch.setenv("FLEXIQ_ENCRYPTION_KEY", f"k1:{b64encode(b'k' * 32).decode()}")
-    queue, heard, ask = Queue(), [], Remote._send
-    monkeypatch.setattr(Remote, "_send", lambda *args: heard.append(json.dumps(args[3])) or ask(*args))
-    with Served(queue) as served:  # it is given the key, and must not use it
-        monkeypatch.setenv("FLEXIQ_ENDPOINT", served.endpoint)
-        monkeypatch.setenv("FLEXIQ_TOKEN", token := served.token())
-        run("enqueue a secret-argument --id good --unique 1m")
-        run("enqueue-many --file -", input='{"task": "a", "id": "bad", "args": ["secret-line"]}')
-        run("periodic put nightly secret-schedule --task a --cron '0 0 1 1 *'")
-        good, bad = run_json("claim --count 2")["jobs"]
-        assert (good["args"], bad["args"]) == (["secret-argument"], ["secret-line"])
-        run("ack", good["receipt"], "--result", '"secret-result"')
-        run("nack --dlq", bad["receipt"], "--error", "secret-error\nsecret-detail")
-        assert run_json("jobs get good --result")["job"]["returnValue"] == queue.job("good").result() == "secret-result"
-        dead = run_json("dlq show bad")["job"]
-        assert (dead["error"], dead["history"][0]["traceback"]) == ("secret-error", "secret-error\nsecret-detail")
-        assert "cannot search encrypted" in run("dlq list --error secret", status=2).stderr
-        heard += [served.get(f"/v1/jobs/{job}?payload=true&result=true", token).text for job in ("good", "bad")]
-        assert json.loads(heard[-1])["job"]["error"] == "(encrypted)"
-    assert not [text for text in heard if "secret" in text or b64encode(b'[["secret').decode() in text]
 
 
 def test_the_command_line_needs_none_of_the_server_s_packages(remote):

@@ -55,6 +55,8 @@ def deadline(job: JobInfo) -> Document:
 
 def call(job: JobInfo, receipt: str, endpoint: Endpoint) -> Document:
     """Raises UndecodablePayload."""
+    if claims.LACKS_INPUTS in job.headers:
+        raise UndecodablePayload("a server cannot put encrypted results among the arguments of a flow's step")
     content_type, payload = _payload(job.payload or b"")
     params = document(
         task_id=job.id,
