@@ -69,6 +69,14 @@ class Bench:
             self._results.failures.setdefault(self.system.name, {})[name] = reason
             self.close()
 
+    @contextlib.contextmanager
+    def beside(self, system: System) -> Iterator["Bench"]:
+        """Another system on the same server at the same time."""
+        folder = self.folder / system.name
+        folder.mkdir()
+        with contextlib.closing(Bench(system, self.server, folder, self._results, self.runs, self.seconds)) as other:
+            yield other
+
     def ask(self, order: str, *, proxied: bool = False, deadline: float = DEADLINE, **arguments: object) -> Any:
         if proxied not in self._producers:
             self._producers[proxied] = self._start("produce", Setup(proxied=proxied))

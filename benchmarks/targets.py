@@ -66,7 +66,7 @@ TARGETS = [
         _ACKNOWLEDGING,
     ),
     Target("Enqueue to start, p50: within 2.2 times the floor", "start.idle.p50", 2.2, True, [FLOOR]),
-    Target("Enqueue to start, p50: within 2.5 times the floor", "start.idle.p50", 2.5, True, [FLOOR]),
+    Target("The same, taking turns with the floor", "paired.ours", 2.2, True, [OURS], "paired.floor"),
     Target("Redis memory per small pending job: at most 450 bytes", "enqueue.bulk.bytes", 450, True, unit="bytes"),
     Target("A delayed job starts within 10 ms of its time", "delayed.max", 10, True, unit="ms late at worst"),
     Target("A delayed job never starts early", "delayed.min", 0, unit="ms late at best"),

@@ -20,6 +20,12 @@ SCENARIOS = {
     "enqueue": Scenario("Enqueue, jobs/s", enqueue.run, enqueue.COLUMNS),
     "drain": Scenario("Drain, jobs/s", drain.run, drain.COLUMNS),
     "start": Scenario("Enqueue to start, ms", latency.run_start, latency.columns("start")),
+    "paired": Scenario(
+        "Enqueue to start at 200/s, taking turns with the floor, p50 ms",
+        latency.run_paired,
+        latency.PAIRED,
+        ours_only=True,
+    ),
     "result": Scenario("Enqueue to result, ms", latency.run_result, latency.columns("result")),
     "proxied": Scenario("Through a proxy that adds 1 ms", proxied.run, proxied.COLUMNS),
     "delayed": Scenario("Lateness of delayed jobs, ms", flow.run_delayed, flow.DELAYED, ours_only=True),

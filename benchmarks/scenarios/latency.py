@@ -1,10 +1,13 @@
 """From the enqueue call to the task's first line, and to the caller holding its result."""
 
+import math
+
 from benchmarks.bench import DEADLINE, Bench, Setup
 from benchmarks.results import percentile
-from benchmarks.systems import Profile
+from benchmarks.systems import FLOOR, SYSTEMS, Profile
 
 RATES = {"idle": 200, "loaded": 1000}
+PAIRED = {"paired.ours": "Ours", "paired.floor": "The floor"}
 # Enough callers that the schedule holds while earlier jobs are in flight.
 _CALLERS = {Profile.START: 4, Profile.RESULT: 32}
 
@@ -52,6 +55,21 @@ def measure(bench: Bench, metric: str, setup: Setup, rate: int) -> None:
 def run_start(bench: Bench) -> None:
     for load, rate in RATES.items():
         measure(bench, f"start.{load}", Setup(Profile.START), rate)
+
+
+def run_paired(bench: Bench) -> None:
+    """Takes turns with the floor every quarter of a second, as a machine's speed can drift within a minute."""
+    setup, rate = Setup(Profile.START), RATES["idle"]
+    with bench.measuring("paired"), bench.beside(SYSTEMS[FLOOR]) as floor:
+        bench.idle_worker(setup)
+        floor.start_worker(setup)
+        samples: dict[str, list[float]] = {"paired.ours": [], "paired.floor": []}
+        for turn in range(1 + math.ceil(8 * bench.runs * bench.seconds)):
+            for side, pooled in zip((bench, floor), samples.values(), strict=True):
+                block = _sample(side, setup, rate, rate // 4)
+                pooled += block if turn else []  # The first turn connects.
+        for metric, pooled in samples.items():
+            bench.record(metric, percentile(pooled, 50))
 
 
 def run_result(bench: Bench) -> None:

@@ -12,10 +12,10 @@ from flexiq_redis.client.job import Job
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, QueueFull, RateLimited, RedisUnavailable
 from flexiq_redis.model.ids import new_id
 from flexiq_redis.model.options import JobSpec
-from flexiq_redis.store import enqueue, scripts
+from flexiq_redis.store import enqueue
 from flexiq_redis.store.audit import actor
 from flexiq_redis.store.enqueue import INLINE_BYTES, Draft, Template, Verdict
-from flexiq_redis.store.plan import Fields, Plan, Request, Sleep
+from flexiq_redis.store.plan import Fields, Plan, Sleep
 
 _CACHED_OPTIONS = frozenset({"queue", "priority", "max_retries", "timeout", "result_ttl"})
 _CACHED_TYPES = frozenset({str, int})
@@ -128,7 +128,7 @@ class Producer:
         core = self._core
         draft = template, job_id, payload = self.draft(template, args, kwargs)
         if template.single and len(payload) <= INLINE_BYTES and sender.unregistered is None and not actor.get():
-            reply = core.transport.call(Request(scripts.load("enqueue"), template.single, (job_id, payload)))
+            reply = core.transport.call(template.single, job_id, payload)
             return Job(core, job_id) if reply == b"{}" else self._handle(job_id, enqueue.verdicts(reply).get(0))
         return core.transport.run(self._one(draft))
 

@@ -46,8 +46,8 @@ class Template:
     packed_label: bytes = field(init=False)
     packed_run: Fields = field(init=False)
     edges: int = field(init=False)
-    single: bytes | None = field(init=False)
-    """The fields of a request for one such job, if nothing comes before or after its script."""
+    single: Request | None = field(init=False)
+    """The request for one such job, less its id and payload, if nothing comes before or after its script."""
 
     def __post_init__(self) -> None:
         self.packed_label = _pack_label(self.label) if self.label else b""
@@ -56,7 +56,9 @@ class Template:
         self.plain = self.run.keys() <= _PLAIN_RUN and x.keys() <= _PLAIN_EXTRAS and not self.fingerprinted
         self.edges = len(self.run.get("depends_on", ()))
         alone = self.plain and not self.patience and not self.durability
-        self.single = _dumps({"runs": [self.packed_run], "plain": True}) if alone else None
+        self.single = (
+            Request(scripts.load("enqueue"), _dumps({"runs": [self.packed_run], "plain": True})) if alone else None
+        )
 
     def extend(self, run: Fields | None = None, x: Fields | None = None, **changes: Any) -> "Template":
         return replace(self, run=self.run | (run or {}), x=self.x | (x or {}), **changes)

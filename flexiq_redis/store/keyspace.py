@@ -36,7 +36,7 @@ class Keyspace:
     def jobs_channel(self, lease: str) -> str:
         return f"{self._channel}jobs:{lease}"
 
-    def script(self, request: Request, ticket: bytes, *, load: bool) -> Command:
+    def script(self, request: Request, ticket: bytes, load: bool) -> Command:
         call = (b"EVAL", request.script.source) if load else (b"EVALSHA", request.script.sha)
         return (*call, *self.script_arguments, ticket, request.fields, *request.bodies)
 

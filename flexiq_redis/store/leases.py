@@ -87,11 +87,16 @@ def reporting_exchange(fields: Fields, endings: Sequence[tuple[str, int, Report 
     return request("exchange", fields, bodies), len(done) + len(reports)
 
 
-def handed_over(message: bytes) -> tuple[Fields, int, str, str, bytes]:
+def handed_over(message: bytes) -> tuple[str, int, str, str, bytes]:
     """A job that its enqueue started in an offered slot: its kind, claim, sequence number, id and payload."""
     heading, _, payload = message.partition(b"\n")
-    claim, seq, job_id, queue, task, timeout = heading.decode().split("\t")
-    return {"queue": queue, "task": task, "timeout": int(timeout)}, int(claim), seq, job_id, payload
+    claim, seq, job_id, kind = heading.decode().split("\t", 3)
+    return kind, int(claim), seq, job_id, payload
+
+
+def handed_over_kind(kind: str) -> Fields:
+    queue, task, timeout = kind.split("\t")
+    return {"queue": queue, "task": task, "timeout": int(timeout)}
 
 
 def close_lease(lease: str, running: Sequence[tuple[int, int, Report]]) -> Plan[None]:

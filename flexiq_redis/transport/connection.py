@@ -16,6 +16,7 @@ from flexiq_redis.store.keyspace import Command
 
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _NO_REPLY = object()
+_QUICK_SECONDS = 0.00015
 
 
 def pack(commands: Iterable[Command]) -> bytes:
@@ -29,6 +30,7 @@ class Connection:
         self.sock: socket.socket | None = None
         self._name = os.urandom(10).hex().encode()
         self._number = 0
+        self._quick = False
         self._buffer = bytearray(1 << 16)
 
     def ticket(self) -> bytes:
@@ -81,7 +83,7 @@ class Connection:
     def readable(self, seconds: float) -> bool:
         return bool(self._readable.poll(max(0, seconds * 1000)))
 
-    def send(self, data: bytes, timeout: float) -> None:
+    def send(self, data: bytes | memoryview, timeout: float) -> None:
         """`timeout`, here and below, bounds a silence, so a large body on a slow link gets through."""
         rest = self._offer(data)
         while rest:
@@ -92,12 +94,22 @@ class Connection:
             rest = self._offer(rest)
 
     def ask(self, data: bytes, count: int, timeout: float) -> list[Any]:
-        self.send(data, timeout)
+        if rest := self._offer(data):
+            self.send(rest, timeout)
         replies: list[Any] = []
+        poll, asked = self._readable.poll, monotonic()
+        # Going to sleep and waking up costs as much as a reply from this machine takes, so while replies
+        # come that quickly it watches for them awake, yielding the core to anyone who wants it.
+        if self._quick:
+            while not (ready := poll(0)) and monotonic() - asked < _QUICK_SECONDS:
+                os.sched_yield()
+            if ready:
+                self.collect(replies)
         while len(replies) < count:
-            if not self._readable.poll(timeout * 1000):
+            if not poll(timeout * 1000):
                 raise TimeoutError("timed out")
             self.collect(replies)
+        self._quick = monotonic() - asked < _QUICK_SECONDS
         return replies
 
     async def _ready(self, seconds: float, *, write: bool = False) -> bool:

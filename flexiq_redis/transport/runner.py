@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -200,14 +200,17 @@ class Transport:
             return connection.attach(self.locator.open(action.timeout))
         return connection.sock is not None and self.locator.moved(connection.sock)
 
-    def call(self, request: Request) -> Any:
-        """`perform` for a request with nothing before or after it, with a short way when all goes well."""
+    def call(self, request: Request, *bodies: bytes | str) -> Any:
+        """`perform` for a script with nothing before or after it, with a short way when all goes well.
+
+        The bodies come apart from the request, so that the caller can keep that and use it again.
+        """
         connection = self._take_idle() or Connection()
         ticket = connection.ticket()
         try:
             spent = 0.0
             if connection.sock is not None and (self._fixed or not self.locator.moved(connection.sock)):
-                data = pack_command(self.keys.script(request, ticket, load=False))
+                data = pack_command(self.keys.script(request, ticket, False) + bodies)
                 try:
                     reply = connection.ask(data, 1, self.silence)[0]
                     if type(reply) is not ReplyError:
@@ -216,6 +219,7 @@ class Transport:
                 except OSError as error:
                     connection.close()
                     spent = self.silence if isinstance(error, TimeoutError) else 0
+            request = replace(request, bodies=(*request.bodies, *bodies))
             reply = self._drive(self._deliver(request, connection, ticket, spent), connection)
         except BaseException:
             connection.close()

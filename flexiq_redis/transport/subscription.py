@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from hiredis import ReplyError
 
@@ -18,8 +18,7 @@ class NoRoomToListen(ConnectionError):
     """A full Redis 8 refuses to subscribe. That passes, as a lost connection does."""
 
 
-@dataclass(frozen=True, slots=True)
-class Heard:
+class Heard(NamedTuple):
     messages: list[bytes]
     pong: bool
     """A ping came back, so all that was published before it was sent has been heard."""

@@ -122,8 +122,8 @@ class Exchanger:
         for source in (direct.open(), parked.open(), slots.bell):
             poller.register(source, select.POLLIN)
         self._offering = self._open_door()
-        if self._offering:
-            poller.register(self._door, select.POLLIN)
+        if door := self._offering and self._door.fileno():
+            poller.register(door, select.POLLIN)
         self._offers = 0
         """Slots that Redis may fill, or has filled, by handing a job over."""
         self._reserved = {direct: (0, 0), parked: (0, 0)}
@@ -153,7 +153,7 @@ class Exchanger:
             for source, _ in events:
                 if source == slots.bell:
                     os.read(source, 4096)
-                elif self._offering and source == self._door.fileno():
+                elif source == door:
                     self._let_in(readable=True)
                 elif (reply := (line := direct if source == direct.fileno() else parked).read()) is not None:
                     self._hear(line, reply)

@@ -49,6 +49,7 @@ class Ledger:
         self._concurrency = len(slots.running)
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
         self._ahead_mean = SHORT_SECONDS / 10
+        self._last_handed: tuple[str, Kind] | None = None
         self._to_log: list[HeldJob] = []
         self._unlogged, self._summarised_at = 0, monotonic()
 
@@ -79,8 +80,14 @@ class Ledger:
         self._start(_gather(jobs, dict(header.get("groups", ()))) if batched else jobs)
 
     def accept_handed_over(self, message: bytes, generation: float) -> None:
-        fields, claim, seq, job_id, payload = leases.handed_over(message)
-        kind = self._kind(fields, b"", generation)
+        described, claim, seq, job_id, payload = leases.handed_over(message)
+        # This is the way to a job's start in an idle worker, so the last kind is used again if nothing else has it.
+        if self._last_handed and self._last_handed[0] == described and not self.held:
+            kind = self._last_handed[1]
+            kind.generation, kind.claimed_at = generation, monotonic()
+        else:
+            kind = self._kind(leases.handed_over_kind(described), b"", generation)
+            self._last_handed = described, kind
         job = self.held[claim] = HeldJob(kind, claim, seq, job_id, payload)
         self._start([HeldJob.batch([job]) if kind.task and kind.task.is_batch else job])
 
