@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import Context
+from itertools import repeat
 from time import monotonic
 from typing import Any
 
@@ -10,7 +12,7 @@ from flexiq_redis.client.core import Core
 from flexiq_redis.client.hooks import OutgoingJob
 from flexiq_redis.client.job import Job
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, QueueFull, RateLimited, RedisUnavailable
-from flexiq_redis.model.ids import new_id
+from flexiq_redis.model.ids import new_id, new_ids
 from flexiq_redis.model.options import JobSpec
 from flexiq_redis.store import enqueue
 from flexiq_redis.store.audit import actor
@@ -83,7 +85,7 @@ class Producer:
         self, drafts: Sequence[Draft], *, atomic: bool = False, patient: bool = False
     ) -> Plan[dict[int, Verdict]]:
         """One script's worth. Every job that this client enqueues with a feature passes through here."""
-        senders = [self.declared.get(name) for name in {draft[0].run["task"] for draft in drafts}]
+        senders = [self.declared.get(name) for name in {shape.run["task"] for shape in enqueue.templates(drafts)}]
         fresh = [sender for sender in senders if sender and sender.unregistered is not None]
         defaults = {sender.name: sender.unregistered for sender in fresh}
         verdicts = yield from enqueue.send(drafts, defaults, atomic=atomic, patient=patient)
@@ -93,7 +95,7 @@ class Producer:
 
     def _write_patiently(self, drafts: Sequence[Draft]) -> Plan[dict[int, Verdict]]:
         """Tries again, for as long as their senders allow, the jobs that found no room."""
-        patience = max(draft[0].patience for draft in drafts)
+        patience = max(shape.patience for shape in enqueue.templates(drafts))
         deadline, pause = monotonic() + patience, 0.005
         verdicts = yield from self.write(drafts, patient=patience > 0)
         while patience:
@@ -188,14 +190,23 @@ class Producer:
             except InvalidRequest as error:
                 raise type(error)(f"item {number}: {error}") from None
 
+    def _all_drafts(self, task: Any, items: Sequence[Any], options: Mapping[str, Any]) -> list[Draft]:
+        core = self._core
+        if task is not None and not core.hooks.on_enqueue and JobSpec not in set(map(type, items)):
+            shared = self.prepare(task, options)[1]
+            if not shared.fingerprinted and shared.job_id is None:
+                with suppress(InvalidRequest):  # the longer way says which item it was
+                    return list(zip(repeat(shared), new_ids(len(items)), map(core.codec.encode_call, items)))
+        return list(self.drafts(task, items, options))
+
     def many(self, task: Any, items: Iterable[Any], options: Mapping[str, Any]) -> Plan[list[Job[Any]]]:
         """On an error, its `enqueued` holds the jobs that were accepted."""
         core = self._core
         accepted: list[Job[Any]] = []
         try:
-            drafts = self.drafts(task, items, options)
             # What is in memory anyway is checked whole, so that a bad item leaves nothing written.
-            for chunk in enqueue.chunks(list(drafts) if isinstance(items, Sequence) else drafts):
+            whole = isinstance(items, Sequence) and self._all_drafts(task, items, options)
+            for chunk in enqueue.chunks(whole or self.drafts(task, items, options)):
                 verdicts = yield from self._write_patiently(chunk)
                 if not verdicts:
                     accepted += [Job(core, draft[1]) for draft in chunk]

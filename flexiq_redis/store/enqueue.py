@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -29,7 +30,7 @@ _PLAIN_RUN = frozenset({"task", "queue", "priority"})
 _PLAIN_EXTRAS = frozenset({"max_retries", "retry", "timeout", "result_ttl"})
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Template:
     """Checked options, ready to send. Jobs that share one travel as one run."""
 
@@ -66,6 +67,10 @@ class Template:
 
 Draft = tuple[Template, str, bytes]
 """A job on its way: its template, id and payload."""
+
+
+def templates(drafts: Sequence[Draft]) -> set[Template]:
+    return set(map(itemgetter(0), drafts))
 
 
 def _dumps(value: object) -> bytes:
@@ -200,6 +205,18 @@ def pack(drafts: Sequence[Draft]) -> tuple[list[Fields], list[bytes | str], list
     bodies: list[bytes | str] = []
     blobs: list[tuple[str, bytes]] = []
     last, room = None, 2 * _MAX_SCRIPT_BYTES
+    shapes, ids, payloads = zip(*drafts, strict=True)
+    sizes = list(map(len, payloads))
+    # Many like jobs, the usual bulk enqueue, need no look at each.
+    if (
+        shapes.count(shapes[0]) == len(shapes)
+        and not shapes[0].label
+        and max(sizes) <= INLINE_BYTES
+        and sum(sizes) <= room
+    ):
+        bodies = [b""] * (2 * len(drafts))
+        bodies[::2], bodies[1::2] = ids, payloads
+        return [{**shapes[0].packed_run, "count": len(drafts)}], bodies, blobs
     for shape, job_id, payload in drafts:
         if len(payload) > min(INLINE_BYTES, room):
             blobs.append((os.urandom(16).hex(), payload))
@@ -214,7 +231,7 @@ def pack(drafts: Sequence[Draft]) -> tuple[list[Fields], list[bytes | str], list
 
 
 def _strongest(drafts: Sequence[Draft]) -> Durability | None:
-    asked = {draft[0].durability for draft in drafts if draft[0].durability}
+    asked = {shape.durability for shape in templates(drafts) if shape.durability}
     return Durability(max(d.replicas for d in asked), any(d.fsync for d in asked)) if asked else None
 
 

@@ -47,18 +47,21 @@ end
 local function line_up(queue, task, priority, x, profiles)
   local count, band, pack, RECORD = (#ARGV - 3) / 2, priority * layout.BAND, struct.pack, layout.RECORD
   local ranks, lines = { false, false }, { format("%s\t%d\n\t%s\tenqueued\tready\t0\t", queue, now, task), false }
-  local packed, payloads, ids = { false, false }, { false, false }, { false, false }
-  local filled, listed, directory = 0, 0, nil
+  local packed, payloads, ids, rests = { false, false }, { false, false }, { false, false }, {}
+  local filled, listed, directory, directory_of = 0, 0, nil, layout.directory
   for i = 1, count do
     local id, payload, number = ARGV[2 * i + 2], ARGV[2 * i + 3], meta.seq + i
-    local seq, home = format("%d", number), layout.directory(id)
+    local seq, home = format("%d", number), directory_of(id)
     if home ~= directory then
       if directory then call("HSET", prefix .. directory, unpack(ids, 1, listed)) end
       directory, listed = home, 0
     end
     ids[listed + 1], ids[listed + 2], listed = id, seq, listed + 2
     packed[filled + 1], payloads[filled + 1], payloads[filled + 2] = seq, seq, payload
-    packed[filled + 2] = pack(RECORD, id, queue, task, "ready", "", x, priority, 0, #payload, now, now, 0, 0, 0, 0)
+    -- A record starts with the id, and in a run the rest differs only by the payload's size.
+    local size = #payload
+    local rest = rests[size] or pack(RECORD, "", queue, task, "ready", "", x, priority, 0, size, now, now, 0, 0, 0, 0)
+    packed[filled + 2], rests[size] = id .. rest, rest
     filled = filled + 2
     if i == count or number % 100 == 99 then
       local page = string.sub(seq, 1, -3)

@@ -1,4 +1,6 @@
 -- How a job is laid out in Redis. Changing anything here changes the stored format.
+local byte, sub = string.byte, string.sub
+
 local layout = {
   -- id, queue, task, state, lease, extras (JSON, or empty), priority, retries, size (of all its
   -- bodies), created, due, started, finished, claim, returned (1 if it has a result)
@@ -12,8 +14,8 @@ local layout = {
 -- The hash that maps this id to its sequence number. A producer's generated ids share their last
 -- digits in short runs, so a batch lands in few hashes.
 function layout.directory(id)
-  if #id == 36 and string.byte(id, 15) == 55 then return "ids:" .. string.sub(id, -4) end
-  return "ids:" .. string.sub(redis.sha1hex(id), 1, 3)
+  if #id == 36 and byte(id, 15) == 55 then return "ids:" .. sub(id, -4) end
+  return "ids:" .. sub(redis.sha1hex(id), 1, 3)
 end
 
 return layout
