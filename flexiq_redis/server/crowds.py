@@ -9,7 +9,7 @@ from flexiq_redis.api.wire import Document
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import RedisUnavailable
 from flexiq_redis.store.audit import actor
-from flexiq_redis.store.enqueue import Draft
+from flexiq_redis.store.enqueue import Draft, Template
 from flexiq_redis.store.plan import Plan
 
 _MOST = 100
@@ -26,6 +26,10 @@ class Member:
 
     async def arun(self) -> Document:
         return await self.answer
+
+
+def _options(template: Template) -> bytes | None:
+    return template.single and template.single.fields
 
 
 class Crowds:
@@ -56,10 +60,10 @@ class Crowds:
         refusals = {index: verdict.error for index, verdict in verdicts.items() if verdict.error}
         accepted = [member for index, member in enumerate(members) if index not in refusals]
         # Jobs with the same options began alike, so the last of them can describe all while it is still untouched.
-        last = {member.draft[0].single: member for member in accepted}
+        last = {_options(member.draft[0]): member for member in accepted}
         jobs = yield from self._read(list(last.values()))
         for template, job_id, _ in (member.draft for member in accepted):
-            sample = jobs[last[template.single].draft[1]]
+            sample = jobs[last[_options(template)].draft[1]]
             if sample.get("status") == "JOB_STATUS_PENDING" and "claim" not in sample:
                 jobs[job_id] = sample | {"id": job_id}
         jobs |= yield from self._read([member for member in accepted if member.draft[1] not in jobs])

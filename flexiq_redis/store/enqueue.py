@@ -205,18 +205,14 @@ def pack(drafts: Sequence[Draft]) -> tuple[list[Fields], list[bytes | str], list
     bodies: list[bytes | str] = []
     blobs: list[tuple[str, bytes]] = []
     last, room = None, 2 * _MAX_SCRIPT_BYTES
-    shapes, ids, payloads = zip(*drafts, strict=True)
-    sizes = list(map(len, payloads))
-    # Many like jobs, the usual bulk enqueue, need no look at each.
-    if (
-        shapes.count(shapes[0]) == len(shapes)
-        and not shapes[0].label
-        and max(sizes) <= INLINE_BYTES
-        and sum(sizes) <= room
-    ):
-        bodies = [b""] * (2 * len(drafts))
-        bodies[::2], bodies[1::2] = ids, payloads
-        return [{**shapes[0].packed_run, "count": len(drafts)}], bodies, blobs
+    if len(shapes := templates(drafts)) == 1 and not (shape := shapes.pop()).label:
+        # Many like jobs, the usual bulk enqueue, need no look at each.
+        _, ids, payloads = zip(*drafts, strict=True)
+        sizes = list(map(len, payloads))
+        if max(sizes) <= INLINE_BYTES and sum(sizes) <= room:
+            bodies = [b""] * (2 * len(drafts))
+            bodies[::2], bodies[1::2] = ids, payloads
+            return [{**shape.packed_run, "count": len(drafts)}], bodies, blobs
     for shape, job_id, payload in drafts:
         if len(payload) > min(INLINE_BYTES, room):
             blobs.append((os.urandom(16).hex(), payload))

@@ -12,6 +12,8 @@ local stock = require("stock")
 local meta, now = context.meta, context.now
 local MAX_BYTES = 1048576
 local MAX_GROUP_BYTES = 4 * MAX_BYTES
+-- A job with features takes several times as long to start and to finish, so fewer are claimed ahead.
+local FEATURE_BYTES = 8192
 local MAX_PARKED = 200
 
 local claim = {}
@@ -45,7 +47,10 @@ local function start(haul, seq, source, packed)
   jobs.move(job, "running", "started")
   haul.jobs[n], haul.ids[n], haul.seqs[n] = job, job.id, seq
   if not (x and x.payload_blob) then haul.bytes = haul.bytes + job.size end
-  if source then limits.started(source, 1) end
+  if source then
+    limits.started(source, 1)
+    haul.bytes = haul.bytes + haul.surcharge
+  end
 end
 
 local function start_plain(haul, seqs, sources)
@@ -146,7 +151,7 @@ end
 function claim.take(order)
   local haul = {
     lease = order.lease, turn = order.turn or 0, jobs = {}, ids = {}, seqs = {}, groups = {}, bytes = 0, parked = 0,
-    cut = false, more = false, throttled = false, soonest = 0,
+    surcharge = order.ahead and FEATURE_BYTES or 0, cut = false, more = false, throttled = false, soonest = 0,
   }
   local soonest, shelves, stocked = promote(order.queues), {}, {}
   for i, queue in ipairs(order.queues) do
