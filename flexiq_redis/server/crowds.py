@@ -29,7 +29,7 @@ class Member:
 
 
 def _options(template: Template) -> bytes | None:
-    return template.single and template.single.fields
+    return template.single.fields if template.single else None
 
 
 class Crowds:

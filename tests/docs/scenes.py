@@ -116,13 +116,11 @@ def integrations(reader):
 @scene("docs/server.md")
 def server(reader):
     queue = reader.queue
-    queue.enqueue("resize", queue="images")  # for the claim that waits
+    shutil.copy(ROOT / "examples/order/order.yaml", ".")
     queue.enqueue("resize", queue="held")
     job = ended(queue, "resize")
     reader.export(ID=job, RECEIPT=queue.consumer.claim("held")[0].receipt)
     reader.placeholders |= {"JOB_ID": job, "TOKEN_ID": queue.tokens.create("old", [Scope.READ]).token.id}
-    # The page's later calls claim and pause, which its first token may not.
-    reader.placeholders["--scope inspect"] = "--scope inspect --scope consume --scope admin"
     yield
     assert queue.stats("held").completed == 1
     assert queue.stats("images").paused
