@@ -32,12 +32,14 @@ def _some_of(known: Collection[str]) -> Callable[[click.Context, click.Parameter
     return parse
 
 
-def _measure(bench: Bench, scenarios: list[str]) -> None:
-    for name in scenarios:
-        if bench.system.name == OURS or not SCENARIOS[name].ours_only:
-            start = time.monotonic()
-            SCENARIOS[name].run(bench)
-            click.echo(f"{bench.system.label}: {name}, {time.monotonic() - start:.1f} s", err=True)
+def _turns(scenarios: list[str], systems: list[str]) -> list[tuple[str, str]]:
+    """Scenario by scenario, so that figures which are compared are close in time on a machine whose speed drifts."""
+    return [
+        (scenario, system)
+        for scenario in scenarios
+        for system in systems
+        if system == OURS or not SCENARIOS[scenario].ours_only
+    ]
 
 
 @click.command()
@@ -69,12 +71,14 @@ def main(systems: list[str], scenarios: list[str], runs: int, seconds: float, ou
     # In memory, so that writing a stamp never waits for a disk.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch, private_server(Path(scratch)) as server:
         machine = report.machine(server)
-        for name in installed:
+        for scenario, name in _turns(scenarios, installed):
+            start = time.monotonic()
             with (
                 tempfile.TemporaryDirectory(dir=scratch) as folder,
                 contextlib.closing(Bench(SYSTEMS[name], server, Path(folder), results, runs, seconds)) as bench,
             ):
-                _measure(bench, scenarios)
+                SCENARIOS[scenario].run(bench)
+            click.echo(f"{SYSTEMS[name].label}: {scenario}, {time.monotonic() - start:.1f} s", err=True)
 
     caption = (
         f"{machine['cores']} cores of {machine['cpu']}, "

@@ -63,7 +63,7 @@ _ALL = [
         ("sync",),
         acknowledges=True,
         keeps_results=False,
-        packages=("celery==5.7.0", "kombu==5.7.0", *_REDIS),
+        packages=("celery==5.7.0", "kombu==5.7.0", "packaging==26.3", *_REDIS),
         settings={"pool": "solo", "task_acks_late": True, "worker_prefetch_multiplier": 64},
         changes={
             Profile.IO: {
