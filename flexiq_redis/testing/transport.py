@@ -82,7 +82,7 @@ class MemoryTransport(Transport):
     def close(self) -> None:
         pass
 
-    def call(self, request: Request) -> Any:
+    def call(self, request: Request, *bodies: bytes | str) -> Any:
         return self.perform(request)
 
     def perform(self, step: Any) -> Any:
