@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import envs
-from benchmarks.processes import Process, Server
+from benchmarks.processes import Process, Server, private_server
 from benchmarks.results import Results
 from benchmarks.stamps import Stamps
 from benchmarks.systems import OURS, Profile, Settings, System
@@ -75,6 +75,17 @@ class Bench:
         folder = self.folder / system.name
         folder.mkdir()
         with contextlib.closing(Bench(system, self.server, folder, self._results, self.runs, self.seconds)) as other:
+            yield other
+
+    @contextlib.contextmanager
+    def apart(self, name: str) -> Iterator["Bench"]:
+        """The same system on a server of its own."""
+        folder = self.folder / name
+        folder.mkdir()
+        with (
+            private_server(folder) as server,
+            contextlib.closing(Bench(self.system, server, folder, self._results, self.runs, self.seconds)) as other,
+        ):
             yield other
 
     def ask(self, order: str, *, proxied: bool = False, deadline: float = DEADLINE, **arguments: object) -> Any:

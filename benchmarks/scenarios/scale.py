@@ -1,5 +1,7 @@
 """Whether the drain rate holds as the store grows."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 
 from benchmarks.bench import DEADLINE, Bench, Setup, steady_rate
@@ -15,44 +17,59 @@ THROTTLED = {f"throttled.{count}": f"{count:,} throttled" for count in _THROTTLE
 KEYS = {f"keys.{count}": f"{count:,} keys" for count in _KEYS}
 
 
+def _in_turns(
+    bench: Bench, name: str, sizes: Sequence[int], rates: Callable[[Bench, int], Iterator[float]], turns: int
+) -> None:
+    """Each size has its own server and they take turns, so that a drift in the machine's speed falls on all alike."""
+    with bench.measuring(name), ExitStack() as stack:
+        sides = {size: rates(stack.enter_context(bench.apart(f"{name}-{size}")), size) for size in sizes}
+        for _ in range(turns):
+            for size, side in sides.items():
+                bench.record(f"{name}.{size}", next(side))
+
+
+def _stored(bench: Bench, stored: int) -> Iterator[float]:
+    """Time the head of a backlog, which is topped up to its full size before each turn."""
+    backlog = bench.stamps.reserve(0)
+    while True:
+        added = bench.stamps.reserve(stored - len(backlog))
+        bench.fill(added, tasks=[bench.noop])
+        backlog = range(backlog.start, added.stop)
+        bench.start_worker(Setup())
+        times = bench.stamps.wait(backlog[:_WINDOW], 2 * DEADLINE)
+        bench.stop_worker(grace=5)
+        ran = max(index for index, time in enumerate(bench.stamps.read(backlog)) if time)
+        backlog = backlog[ran + 1 :]
+        yield steady_rate(times)
+
+
+def _throttled(bench: Bench, count: int) -> Iterator[float]:
+    throttled = bench.stamps.reserve(count)
+    bench.fill(throttled, tasks=["throttled"])
+    while True:
+        drain = bench.drain_exactly(
+            _WINDOW, Setup(Profile.THROTTLED), partial(bench.fill, tasks=[bench.noop]), keep=True
+        )
+        bench.stop_worker(grace=5)
+        if (ran := sum(map(bool, bench.stamps.read(throttled)))) > 1:
+            raise ChildProcessError(f"{ran} jobs ran under a limit of one an hour")
+        yield drain.rate
+
+
+def _keyed(bench: Bench, keys: int) -> Iterator[float]:
+    while True:
+        drain = bench.drain_exactly(max(_KEYS), Setup(), partial(bench.fill, order="fill_keyed", keys=keys))
+        bench.reset()
+        yield drain.rate
+
+
 def run_stored(bench: Bench) -> None:
-    """Time the head of a backlog, which is topped up to its full size before each run."""
-    for stored in _STORED:
-        with bench.measuring(f"stored.{stored}"):
-            bench.reset()
-            backlog = bench.stamps.reserve(0)
-            for _ in range(bench.runs):
-                added = bench.stamps.reserve(stored - len(backlog))
-                bench.fill(added, tasks=[bench.noop])
-                backlog = range(backlog.start, added.stop)
-                bench.start_worker(Setup())
-                times = bench.stamps.wait(backlog[:_WINDOW], 2 * DEADLINE)
-                bench.stop_worker(grace=5)
-                bench.record(f"stored.{stored}", steady_rate(times))
-                ran = max(index for index, time in enumerate(bench.stamps.read(backlog)) if time)
-                backlog = backlog[ran + 1 :]
-    bench.reset()
+    _in_turns(bench, "stored", _STORED, _stored, 3 * bench.runs)
 
 
 def run_throttled(bench: Bench) -> None:
-    fill = partial(bench.fill, tasks=[bench.noop])
-    for count in _THROTTLED:
-        with bench.measuring(f"throttled.{count}"):
-            bench.reset()
-            throttled = bench.stamps.reserve(count)
-            bench.fill(throttled, tasks=["throttled"])
-            setup = Setup(Profile.THROTTLED)
-            drains = [bench.drain_exactly(_WINDOW, setup, fill, keep=True) for _ in range(bench.runs)]
-            if (ran := sum(map(bool, bench.stamps.read(throttled)))) > 1:
-                raise ChildProcessError(f"{ran} jobs ran under a limit of one an hour")
-            for drain in drains:
-                bench.record(f"throttled.{count}", drain.rate)
-    bench.reset()
+    _in_turns(bench, "throttled", _THROTTLED, _throttled, 3 * bench.runs)
 
 
 def run_keys(bench: Bench) -> None:
-    for keys in _KEYS:
-        with bench.measuring(f"keys.{keys}"):
-            fill = partial(bench.fill, order="fill_keyed", keys=keys)
-            for _ in range(bench.runs):
-                bench.record(f"keys.{keys}", bench.drain_exactly(max(_KEYS), Setup(), fill).rate)
+    _in_turns(bench, "keys", _KEYS, _keyed, bench.runs)
