@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -70,21 +71,12 @@ class Bench:
             self.close()
 
     @contextlib.contextmanager
-    def beside(self, system: System) -> Iterator["Bench"]:
-        """Another system on the same server at the same time."""
-        folder = self.folder / system.name
-        folder.mkdir()
-        with contextlib.closing(Bench(system, self.server, folder, self._results, self.runs, self.seconds)) as other:
-            yield other
-
-    @contextlib.contextmanager
-    def apart(self, name: str) -> Iterator["Bench"]:
-        """The same system on a server of its own."""
-        folder = self.folder / name
-        folder.mkdir()
+    def beside(self, system: System, *, own_server: bool = False) -> Iterator["Bench"]:
+        """A second bench at the same time, on this one's server or on its own."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
         with (
-            private_server(folder) as server,
-            contextlib.closing(Bench(self.system, server, folder, self._results, self.runs, self.seconds)) as other,
+            private_server(folder) if own_server else contextlib.nullcontext(self.server) as server,
+            contextlib.closing(Bench(system, server, folder, self._results, self.runs, self.seconds)) as other,
         ):
             yield other
 

@@ -75,5 +75,3 @@ def run_paired(bench: Bench) -> None:
 def run_result(bench: Bench) -> None:
     for load, rate in RATES.items():
         measure(bench, f"result.{load}", Setup(Profile.RESULT), rate)
-    # Some clients keep listening to the queue's events once they have waited for a result.
-    bench.close()

@@ -21,11 +21,17 @@ def _in_turns(
     bench: Bench, name: str, sizes: Sequence[int], rates: Callable[[Bench, int], Iterator[float]], turns: int
 ) -> None:
     """Each size has its own server and they take turns, so that a drift in the machine's speed falls on all alike."""
+
+    def recorded(side: Bench, size: int) -> Iterator[None]:
+        with side.measuring(f"{name}.{size}"):
+            for rate in rates(side, size):
+                side.record(f"{name}.{size}", rate)
+                yield
+
     with bench.measuring(name), ExitStack() as stack:
-        sides = {size: rates(stack.enter_context(bench.apart(f"{name}-{size}")), size) for size in sizes}
-        for _ in range(turns):
-            for size, side in sides.items():
-                bench.record(f"{name}.{size}", next(side))
+        sides = [recorded(stack.enter_context(bench.beside(bench.system, own_server=True)), size) for size in sizes]
+        for side in sides * turns:
+            next(side, None)  # A size that has failed sits out.
 
 
 def _stored(bench: Bench, stored: int) -> Iterator[float]:
