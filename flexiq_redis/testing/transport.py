@@ -82,9 +82,6 @@ class MemoryTransport(Transport):
     def close(self) -> None:
         pass
 
-    def call(self, request: Request, *bodies: bytes | str) -> Any:
-        return self.perform(request)
-
     def perform(self, step: Any) -> Any:
         for name, answer in self._answers if isinstance(step, Request) else ():
             if step.script == scripts.load(name):
