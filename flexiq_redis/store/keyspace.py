@@ -33,8 +33,8 @@ class Keyspace:
     def inbox_channel(self, inbox: str) -> str:
         return f"{self._channel}inbox:{inbox}"
 
-    def jobs_channel(self, lease: str) -> str:
-        return f"{self._channel}jobs:{lease}"
+    def jobs_channel(self, lease: str, epoch: int) -> str:
+        return f"{self._channel}jobs:{lease}:{epoch}"
 
     def script(self, request: Request, ticket: bytes, load: bool) -> Command:
         call = (b"EVAL", request.script.source) if load else (b"EVALSHA", request.script.sha)

@@ -29,7 +29,7 @@ class Subscription:
 
     def __init__(self, transport: Transport, channels: Sequence[str]) -> None:
         self._transport = transport
-        self._channels = channels
+        self.channels = channels
         self._connection = Connection()
         self._early: list[Any] = []
         self._pong_due: float | None = None
@@ -40,7 +40,7 @@ class Subscription:
         transport, connection = self._transport, self._connection
         connection.close()
         connection.attach(transport.locator.open(transport.silence))
-        self._early = connection.ask(pack([("SSUBSCRIBE", *self._channels)]), 1, transport.silence)
+        self._early = connection.ask(pack([("SSUBSCRIBE", *self.channels)]), 1, transport.silence)
         try:
             transport.result(self._early)
         except RedisFull as error:

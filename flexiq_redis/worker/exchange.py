@@ -53,7 +53,7 @@ class Exchanger:
         # A burst never parks, as it could then end while a parked claim was bringing a job.
         self._quiet_seconds = _BURST_POLL_SECONDS if burst else _SAFETY_NET_SECONDS
         self._direct, self._parked = Line(transport), Line(transport)
-        self._door = Subscription(transport, [transport.keys.jobs_channel(lease.id)])
+        self._door = Subscription(transport, [])
         self._order = lease.order()
         self._step = self._turn = 0
 
@@ -110,6 +110,7 @@ class Exchanger:
     def _open_door(self) -> bool:
         if self._left or self._burst or self._lease.tasks is None or len(self._slots.running) < 2:
             return False
+        self._door.channels = [self._transport.keys.jobs_channel(self._lease.id, self._order["epoch"])]
         try:
             self._door.open()
         except (RedisRefused, NoRoomToListen):  # no channels, or no memory; the parked socket serves as well

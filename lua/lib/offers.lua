@@ -29,6 +29,12 @@ function offers.forget(lease, profile, queue)
   redis.call("ZREM", prefix .. "offers:" .. queue, profile .. " " .. lease)
 end
 
+-- Each epoch has its own. After a failover a cluster may deliver the former primary's messages late, and
+-- by then the process has reconnected and must not take them for new jobs.
+local function channel(lease)
+  return prefix .. ARGV[1] .. ":jobs:" .. lease .. ":" .. redis.call("HGET", prefix .. "lease:" .. lease, "epoch")
+end
+
 -- Sends `message` to the process that has been idle longest and knows the task. Returns its lease, which
 -- now holds the job, or nil if there is none.
 function offers.take(queue, task, message)
@@ -39,7 +45,7 @@ function offers.take(queue, task, message)
     if tonumber(first[2]) > context.now and redis.call("SISMEMBER", prefix .. "profile:" .. profile, task) == 1
       and offers.withdraw(lease) == 1 then
       -- With no subscriber the process has died, or is reconnecting and will then count its offers afresh.
-      local heard = redis.pcall("SPUBLISH", prefix .. ARGV[1] .. ":jobs:" .. lease, message)
+      local heard = redis.pcall("SPUBLISH", channel(lease), message)
       if type(heard) == "number" and heard > 0 then return lease end
       redis.call("HSET", prefix .. "lease:" .. lease, "offer", "1")
     end

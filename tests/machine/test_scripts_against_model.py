@@ -255,7 +255,7 @@ class Machine(RuleBasedStateMachine):
         real = leases.Lease(f"worker{number}/{next(self.numbers)}", WORKER_LEASE * 1000, weights, defaults)
         with self.sending():
             self.transport.perform(leases.open_lease(real))
-        self.doors.append(door := Subscription(self.transport, [self.transport.keys.jobs_channel(real.id)]))
+        self.doors.append(door := Subscription(self.transport, [self.transport.keys.jobs_channel(real.id, 0)]))
         door.open()
         return Worker(real, self.model.open_lease(WORKER_LEASE, LOOKS), door)
 
@@ -363,7 +363,8 @@ class Machine(RuleBasedStateMachine):
         self.enqueue([("one", "a", {"priority": 5})])
         self.exchange(number, 2, [], None)
         worker = self.workers[number]
-        worker.epoch, worker.offers, stale = worker.epoch + 1, 0, len(worker.held)
+        stale = len(worker.held)
+        self.raise_epoch(worker)
         with self.sending():
             self.transport.run(leases.fence(worker.real.id, worker.epoch, 0))
         for job in self.model.where("running", lease=worker.lease):
@@ -371,8 +372,13 @@ class Machine(RuleBasedStateMachine):
         self.exchange(heir, 2, [], None)
         self.exchange(number, 0, [(kind, None, None)] * stale, None)
 
-    def reconcile(self, worker):
+    def raise_epoch(self, worker):
         worker.epoch, worker.offers = worker.epoch + 1, 0
+        worker.door.channels = [self.transport.keys.jobs_channel(worker.real.id, worker.epoch)]
+        worker.door.open()
+
+    def reconcile(self, worker):
+        self.raise_epoch(worker)
         keep = [claim for _, _, claim in worker.held]
         with self.sending():
             self.transport.perform(leases.reconcile(worker.real.id, worker.epoch, keep=keep, highest=0))
@@ -396,7 +402,7 @@ class Machine(RuleBasedStateMachine):
     def worker_is_replaced(self, number, how):
         worker = self.workers[number]
         worker.door.close()
-        channel = self.transport.keys.jobs_channel(worker.real.id)
+        (channel,) = worker.door.channels
         wait_for(lambda: not self.client.pubsub_shardnumsub(channel)[0][1])
         if how != "vanished":
             busy = [claim for _, _, claim in worker.held[:1] if how == "crashed"]
