@@ -9,7 +9,7 @@ from tests.support.servers import RedisServer
 from tests.support.topologies import TOPOLOGIES
 from tests.support.workers import Journal, WorkerProcess
 
-pytest.register_assert_rewrite("tests.support.invariants")
+pytest.register_assert_rewrite("tests.support.invariants", "tests.topologies.site")
 
 from tests.support.invariants import check_invariants  # noqa: E402
 

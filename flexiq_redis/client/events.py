@@ -9,11 +9,13 @@ from flexiq_redis.model.errors import FlexiqError, InvalidRequest, JobNotFound, 
 from flexiq_redis.model.job import Event, EventType, JobInfo, Notice
 from flexiq_redis.model.units import from_ms
 from flexiq_redis.store import events, jobs
+from flexiq_redis.store.events import Place
 from flexiq_redis.store.plan import Emit, Plan, Sleep
 from flexiq_redis.transport.inbox import Collect
 from flexiq_redis.transport.subscription import PING_EVERY, Blocking, Subscription
 
 MAX_FOLLOWED = 100
+_PAGE = 32
 _GAP = "missed transitions while disconnected"
 
 
@@ -39,7 +41,8 @@ class QueueTail:
         queues = [queues] if isinstance(queues, str) else queues
         self._queues: Container[str] | None = set(map(names.queue_name, queues)) if queues else None
         self._types = event_types([types] if isinstance(types, str) else types) if types else None
-        self._position = None if after is None else names.whole(after, "position", 0, 2**53)
+        self._place = Place(0 if after is None else names.whole(after, "position", 0, 2**53))
+        self._marked = after is not None
         self._notices = notices
         transport = core.transport
         channels = [transport.keys.events_channel(queue) for queue in (set(queues) if queues else [None])]
@@ -47,54 +50,57 @@ class QueueTail:
 
     def mark(self) -> Plan[None]:
         """Fixes where the tail begins."""
-        if self._position is None:
-            self._position = (yield from events.read(None))[0]
+        if not self._marked:
+            self._place, self._marked = (yield from events.read(None)).latest, True
 
     def _notice(self, notice: Notice) -> Emit:
         return Emit([notice] if self._notices or notice.kind == "gap" else [])
 
     def _pass_on(self, message: events.Message) -> Emit:
-        self._position = message[0]
+        self._place = events.end_of(message)
         return Emit(events.decode(message, self._queues, self._types))
 
-    def _skip_to(self, position: int) -> Emit:
-        self._position = position
-        return self._notice(Notice("gap", f"{_GAP}; following from now", position=position))
+    def _skip_to(self, place: Place) -> Emit:
+        self._place = place
+        return self._notice(Notice("gap", f"{_GAP}; following from now", position=place.position))
 
     def _catch_up(self) -> Plan[None]:
         goal = None
         while True:
-            position = self._position or 0
-            latest, messages = yield from events.read(position)
-            goal = latest if goal is None else goal
-            # A failover can take the stream back, and trimming takes its start away.
-            if latest != position and (not messages or messages[0][0] - len(messages[0][1]) != position):
+            latest, astray, messages = yield from events.read(self._place, _PAGE)
+            goal = latest.position if goal is None else goal
+            # Lost writes take the stream back, and trimming takes its start away.
+            if astray or (events.start_of(messages[0]) if messages else latest.position) != self._place.position:
                 yield self._skip_to(latest)
                 return
             for message in messages:
                 yield self._pass_on(message)
-            if (self._position or 0) >= goal:
+            if self._place.position >= min(goal, latest.position):
                 return
 
     def _listen(self) -> Plan[None]:
-        subscription, vouched, last = self._subscription, 0, 0
+        subscription, vouched = self._subscription, Place(0)
         while True:
-            heard = yield subscription
+            heard, checked = (yield subscription), None
             for message in map(events.split, heard.messages):
-                if message[0] <= last:  # the namespace was emptied, and its positions have begun again
-                    vouched = 0
-                    yield self._skip_to(message[0] - len(message[1]))
-                last = message[0]
-                if message[0] > (self._position or 0):
-                    yield self._pass_on(message)
+                # One from behind was caught up on already, or is a late copy that a cluster carried over from
+                # its former primary, or shows that the stream has gone back. Only the stream can tell which.
+                start = events.start_of(message)
+                if start < self._place.position:
+                    if checked is self._place or not (yield from events.read(self._place)).astray:
+                        checked = self._place
+                        continue
+                    vouched = Place(0)
+                    yield self._skip_to(Place(start))
+                yield self._pass_on(message)
             if heard.pong:
                 # Keeps a quiet queue's position from falling off the stream behind the busy ones.
-                self._position = max(self._position or 0, vouched)
-                yield self._notice(Notice("idle", position=self._position))
+                if vouched.position > self._place.position:
+                    self._place = vouched
+                yield self._notice(Notice("idle", position=self._place.position))
             if monotonic() >= subscription.ping_due:
-                vouched = (yield from events.read(None))[0]
-                if vouched < (self._position or 0):
-                    last = 0
+                vouched, astray, _ = yield from events.read(self._place)
+                if astray:
                     yield self._skip_to(vouched)
                 yield Blocking(subscription.ping)
 
@@ -105,7 +111,7 @@ class QueueTail:
             while True:
                 try:
                     yield Blocking(self._subscription.open)
-                    yield self._notice(Notice("following", position=self._position or 0))
+                    yield self._notice(Notice("following", position=self._place.position))
                     pause = 0
                     yield from self._catch_up()
                     yield from self._listen()

@@ -1,6 +1,8 @@
 """Decodes messages of events, and reads the stream that keeps them."""
 
 from collections.abc import Container
+from hashlib import sha1
+from typing import NamedTuple
 
 from flexiq_redis.model.job import Event, EventType
 from flexiq_redis.model.units import from_ms
@@ -11,6 +13,28 @@ Message = tuple[int, bytes]
 """The position of its end, and its text. It starts `len(text)` earlier."""
 
 _TYPES = {kind.value: kind for kind in EventType}
+
+
+class Place(NamedTuple):
+    position: int
+    digest: str | None = None
+    """Of the message that ends here. It tells that message from one that was lost."""
+
+
+class Reading(NamedTuple):
+    latest: Place
+    astray: bool
+    """The stream did not pass the reader's place: writes were lost, or the namespace was emptied."""
+    messages: list[Message]
+
+
+def start_of(message: Message) -> int:
+    return message[0] - len(message[1])
+
+
+def end_of(message: Message) -> Place:
+    end, text = message
+    return Place(end, sha1(text, usedforsecurity=False).hexdigest())
 
 
 def split(published: bytes) -> Message:
@@ -39,7 +63,10 @@ def decode(
     return events
 
 
-def read(after: int | None) -> Plan[tuple[int, list[Message]]]:
-    """The stream's latest position, and the next few messages after `after`."""
-    reply, flat = yield from call("read_events", after=None if after is None else str(after))
-    return int(reply["position"]), [(int(flat[i]), flat[i + 1]) for i in range(0, len(flat), 2)]
+def read(after: Place | None, count: int = 0) -> Plan[Reading]:
+    """Where the stream stands, and up to `count` messages that follow `after`."""
+    reply, flat = yield from call(
+        "read_events", after=after and str(after.position), digest=after and after.digest, count=count
+    )
+    messages = [(int(flat[i]), flat[i + 1]) for i in range(0, len(flat), 2)]
+    return Reading(Place(int(reply["position"]), reply.get("digest")), bool(reply.get("astray")), messages)
