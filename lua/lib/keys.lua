@@ -1,5 +1,6 @@
 -- Concurrency keys. A key of a queue has a small document (its pending jobs, and by task its running
--- jobs, its jobs that wait for a retry and the rank of its lane's head), and one lane for each task.
+-- jobs, its jobs that wait for a retry, those given back with a delay, and the rank of its lane's head),
+-- and one lane for each task.
 --
 -- A task's turns index its keys by when they were last served, so keys take turns. A key at its limit
 -- is parked: it leaves the turns, and any change to the key puts it back for another look.
@@ -42,43 +43,53 @@ function keys.lane(job)
   return lane_name(job.queue, job.task, job.x.key)
 end
 
-local function tally(document, state, task, amount)
-  if PENDING[state] then
-    document.pending = document.pending + amount
-  elseif state == "running" or state == "retry" then
-    local total = (document[state][task] or 0) + amount
-    document[state][task] = total > 0 and total or nil
+local function tally(document, state, job, amount)
+  if PENDING[state] then document.pending = document.pending + amount end
+  if state == "scheduled" and job.x.deferred then
+    state, document.deferred = "deferred", document.deferred or {}
+  elseif state ~= "running" and state ~= "retry" then
+    return
   end
+  local total = (document[state][job.task] or 0) + amount
+  document[state][job.task] = total > 0 and total or nil
 end
 
 function keys.move(job, from, to)
   local document = keys.touch(job.queue, job.x.key)
-  tally(document, from, job.task, -1)
-  tally(document, to, job.task, 1)
+  tally(document, from, job, -1)
+  if to and to ~= "scheduled" then job.x.deferred = nil end
+  tally(document, to, job, 1)
 end
 
-function keys.total(by_task)
+-- `names` is the set of tasks to count, or nil for all.
+function keys.total(by_task, names)
   local total = 0
-  for _, count in pairs(by_task) do total = total + count end
+  for task, count in pairs(by_task) do
+    if not names or names[task] then total = total + count end
+  end
   return total
 end
 
--- Whether a limit holds back this key's lane of `task`. A limit of one also keeps the key's jobs in
--- order: nothing passes a job that waits for its retry, or an earlier job in another of its lanes.
+-- A limit of one also keeps the key's jobs in order: nothing passes a job that has begun and waits to
+-- run again, or an earlier job in another of its lanes.
+local function stops(limit, names, document, task)
+  if keys.total(document.running, names) >= limit then return true end
+  if limit ~= 1 then return false end
+  for other, rank in pairs(document.heads) do
+    if (not names or names[other]) and rank < (document.heads[task] or rank) then return true end
+  end
+  return keys.total(document.retry, names) + keys.total(document.deferred or {}, names) > 0
+end
+
+-- Whether a limit holds back this key's lane of `task`.
 function keys.held_back(queue, task, key)
-  local of_task = policy.setting(policy.task(task), "max_per_key")
+  local override = policy.override(task)
+  local of_task = override and override.max_per_key or policy.setting(policy.task(task), "max_per_key")
   local of_queue = policy.setting(policy.queue(queue), "max_per_key")
   if not of_task and not of_queue then return false end
   local document = keys.get(queue, key)
-  if of_task and ((document.running[task] or 0) >= of_task or of_task == 1 and document.retry[task]) then
-    return true
-  end
-  if of_queue and keys.total(document.running) >= of_queue then return true end
-  if of_queue ~= 1 then return false end
-  for _, rank in pairs(document.heads) do
-    if rank < (document.heads[task] or rank) then return true end
-  end
-  return next(document.retry) ~= nil
+  return of_task and stops(of_task, policy.names(task), document, task)
+    or of_queue and stops(of_queue, nil, document, task) or false
 end
 
 -- The sequence number of the job whose turn it is, or nil if that key had to be parked instead.

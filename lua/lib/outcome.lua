@@ -76,7 +76,10 @@ end
 -- Gives the job back at no cost to it.
 function outcome.release(job, delay)
   if job.x and job.x.cancel then return jobs.abandon(job, "cancelled", "cancelled while running") end
-  if delay then job.due = require("timers").after(delay) end
+  if delay then
+    job.due = require("timers").after(delay)
+    if job.x and job.x.key then job.x.deferred = true end
+  end
   jobs.admit(job, "released")
 end
 

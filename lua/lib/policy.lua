@@ -58,10 +58,25 @@ function policy.burst(document)
   return override.burst or not override.rate_limit and (document.defaults or NOTHING).burst or nil
 end
 
+-- A task's override. An old name that has none of its own follows its task's.
+function policy.override(name)
+  local document = tasks[name] or policy.task(name)
+  local owner = document.defaults and document.defaults.alias_of
+  return document.override or owner and policy.task(owner).override
+end
+
+-- The set of all the names, new and old, of the task that has this one.
+function policy.names(name)
+  local owner = policy.setting(policy.task(name), "alias_of") or name
+  local names = { [name] = true, [owner] = true }
+  for alias in pairs(policy.setting(policy.task(owner), "aliases") or NOTHING) do names[alias] = true end
+  return names
+end
+
 -- A job's option: the operator's override, else the job's own, else its task's, else the default.
 function policy.option(job, name)
-  local task = tasks[job.task] or policy.task(job.task)
-  local override, x, defaults = task.override, job.x, task.defaults
+  local override = policy.override(job.task)
+  local x, defaults = job.x, tasks[job.task].defaults
   return override and override[name] or x and x[name] or defaults and defaults[name] or DEFAULTS[name]
 end
 

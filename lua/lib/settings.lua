@@ -6,8 +6,13 @@ local settings = {}
 
 local function summary(document)
   local rate, batch = policy.setting(document, "rate_limit") or {}, policy.setting(document, "batch") or {}
+  local per_key, aliases = policy.setting(document, "max_per_key"), {}
+  for alias in pairs(policy.setting(document, "aliases") or {}) do aliases[#aliases + 1] = alias end
+  table.sort(aliases)
+  -- An old name may be under its task's limit, and so have parked keys with no limit of its own.
+  local owner = policy.setting(document, "alias_of")
   return {
-    per_key = policy.setting(document, "max_per_key"),
+    per_key = (per_key or owner) and cjson.encode({ per_key or -1, owner or "", aliases }),
     batch = cjson.encode({ batch.max_size or -1, batch.max_delay or -1, batch.grace or -1 }),
     gate = cjson.encode({ document.paused or false, policy.setting(document, "max_concurrent") or -1,
       rate.count or -1, rate.period or -1, policy.burst(document) or -1 }),

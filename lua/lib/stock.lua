@@ -53,7 +53,7 @@ local function add_sources(shelf, heads, profile)
   policy.preload(tasks)
   for i, known in ipairs(knows(profile, tasks)) do
     if known == 1 then
-      local override = policy.task(tasks[i]).override
+      local override = policy.override(tasks[i])
       local source = {
         kind = string.sub(heads[2 * i - 1], 1, 1), queue = shelf.queue, task = tasks[i], gate = limits.task(tasks[i]),
         priority = override and override.priority or false, rank = 0, lane = false, at = 1, drained = false,

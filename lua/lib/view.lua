@@ -30,7 +30,7 @@ function view.served(queue, task)
 end
 
 function view.job(job)
-  local override = policy.task(job.task).override
+  local override = policy.override(job.task)
   return {
     seq = job.seq, id = job.id, queue = job.queue, task = job.task, lease = job.lease, claim = job.claim,
     state = job.state == "ready" and view.throttled(job) and "throttled" or job.state,

@@ -140,6 +140,18 @@ def test_one_per_key_keeps_order_through_retries(queue, start_worker, journal):
         assert [run.label[1] for run in journal.read("run") if run.label[0] == key] == list("011233")
 
 
+@pytest.mark.parametrize(("then", "order"), [("run", [0, 1]), ("cancel", [1]), ("delete", [1])])
+def test_a_job_given_back_with_a_delay_keeps_its_keys_place(queue, drain, then, order):
+    queue.overrides.set_task("echo", TaskSettings(max_per_key=1))
+    first, _ = keyed(queue, "k", 2)
+    queue.consumer.nack(queue.consumer.claim()[0].receipt, release=True, delay=600)
+    assert claim_args(queue) == []
+    queue.jobs.reschedule(first, delay=900)
+    assert claim_args(queue) == []
+    getattr(queue.jobs, then)(first)
+    assert [claim.args[1] for claim in drain()] == order
+
+
 def test_one_per_key_in_a_queue_keeps_order_across_tasks(queue):
     queue.overrides.set_queue("default", QueueSettings(max_per_key=1))
     for n, task in enumerate("aabcab"):
@@ -278,6 +290,30 @@ def test_an_alias_shares_its_tasks_limits(queue, start_worker):
     for name in ("old_echo", "echo") * 3:
         queue.enqueue(name)
     assert [len(claim_args(queue, count)) for count in (1, 9, 9)] == [1, 1, 0]
+
+
+def test_an_alias_shares_its_tasks_keys_and_their_order(queue, start_worker):
+    assert start_worker(burst=True).wait() == 0
+    queue.overrides.set_task("echo", TaskSettings(max_per_key=1))
+    for n, name in enumerate(["old_echo", "old_echo", "echo", "old_echo", "echo"]):
+        queue.enqueue(name, [n], concurrency_key="k")
+    for n in range(5):
+        (claim,) = queue.consumer.claim(count=9)
+        assert tuple(claim.args) == (n,)
+        claim.ack()
+
+
+def test_an_alias_follows_its_tasks_override_unless_it_has_its_own(queue, start_worker):
+    assert start_worker(burst=True).wait() == 0
+    queue.enqueue("add", ["other"])
+    job = queue.enqueue("old_echo", ["old"])
+    queue.overrides.set_task("echo", TaskSettings(max_retries=0, priority=9))
+    assert (job.info().max_retries, job.info().priority) == (0, 9)
+    queue.overrides.set_task("old_echo", TaskSettings(max_retries=7))
+    assert (job.info().max_retries, job.info().priority) == (7, 0)
+    queue.overrides.clear_task("old_echo")
+    queue.consumer.claim()[0].nack()
+    assert job.status == "dead"
 
 
 def test_a_dropped_job_whose_parent_is_dead_cannot_be_replayed(queue):

@@ -37,6 +37,7 @@ class Job:
     lost: int = 0
     crashes: int = 0
     isolated: bool = False
+    deferred: bool = False
     gathered: int = 0
     finished: int = 0
     cancel_asked: bool = False
@@ -109,6 +110,7 @@ class Model:
             self.admit(held)
 
     def admit(self, job):
+        job.deferred &= job.due > self.now
         if job.parents:
             job.state = "blocked"
         elif job.due > self.now:
@@ -119,7 +121,7 @@ class Model:
             job.state = "ready"
 
     def end(self, job, state):
-        job.state, job.finished, job.cancel_asked = state, self.now, False
+        job.state, job.finished, job.cancel_asked, job.deferred = state, self.now, False, False
         if state != "complete" or job.unique_until is None:
             self._free_key(job)
         if state != "dead":
@@ -156,7 +158,7 @@ class Model:
             job.due = self.now + (RETRY_WAIT if delay is None else delay)
             return None
         if kind == "release" and delay is not None:
-            job.due = self.now + delay
+            job.due, job.deferred = self.now + delay, True
         return self.admit(job)
 
     def operate(self, action, job, delay=0, to=None):
@@ -261,8 +263,8 @@ class Model:
             peers = self.where(**{"queue": job.queue, "key": job.key, scope: name})
             if sum(peer.state == "running" for peer in peers) >= most:
                 return True
-            ahead = (peer.state == "retry" or (peer.state == "ready" and _rank(peer) < _rank(job)) for peer in peers)
-            if most == 1 and any(ahead):
+            begun = any(peer.state == "retry" or peer.deferred for peer in peers)
+            if most == 1 and (begun or any(peer.state == "ready" and _rank(peer) < _rank(job) for peer in peers)):
                 return True
         return False
 
