@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import uuid
 
 import pytest
@@ -12,6 +13,11 @@ from tests.support.workers import Journal, WorkerProcess
 pytest.register_assert_rewrite("tests.support.invariants", "tests.topologies.site")
 
 from tests.support.invariants import check_invariants  # noqa: E402
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -32,12 +32,15 @@ class Keeper:
         self._describe = describe
         self._errands: SimpleQueue[Errand | None] = SimpleQueue()
         self._closing = False
+        self._tried = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, name="flexiq-renew", daemon=True)
         self._runner = threading.Thread(target=self._run_errands, name="flexiq-errands", daemon=True)
 
     def start(self) -> None:
+        """Returns once the worker is registered, or the first try has failed."""
         self._renewer.start()
         self._runner.start()
+        self._tried.wait(self._transport.timeout)
 
     def do(self, errand: Errand) -> None:
         """Runs a plan that is safe to repeat, until it has gone through."""
@@ -62,6 +65,8 @@ class Keeper:
                 wait = None
                 time.sleep(_RETRY_SECONDS)
                 continue
+            finally:
+                self._tried.set()
             self.news.put(News([lease for lease in news.lost if lease in opened], news.cancels, news.draining))
             wait = min(self._length / 4000, _MAX_RENEW_SECONDS)
 

@@ -58,17 +58,12 @@ class Worker:
 
     def run(self) -> None:
         """Returns when it has been stopped or drained, or in a burst when the queues are empty."""
-        config, core = self._config, self._core
-        logs.set_up(config)
-        core.transport.run(jobs.ping())
-        queues = ", ".join(name if weight == 1 else f"{name}={weight}" for name, weight in self._app.queues.items())
-        log.info(
-            "worker %s serves %s in namespace %s at %s, %d at a time",
-            *(self.id, queues, core.namespace, core.target.where, config.processes * config.concurrency),
-        )
+        logs.set_up(self._config)
+        self._core.transport.run(jobs.ping())
         with self._signals():
             self._scheduler.start()
             self._keeper.start()
+            self._announce()
             try:
                 while self._tick():
                     with suppress(Empty):
@@ -83,6 +78,15 @@ class Worker:
                 else:
                     self._scheduler.hand_over()
         log.info("worker %s has stopped", self.id)
+
+    def _announce(self) -> None:
+        """Whoever reads this line can find the worker in Redis, and stop it with a signal."""
+        config, core = self._config, self._core
+        queues = ", ".join(name if weight == 1 else f"{name}={weight}" for name, weight in self._app.queues.items())
+        log.info(
+            "worker %s serves %s in namespace %s at %s, %d at a time",
+            *(self.id, queues, core.namespace, core.target.where, config.processes * config.concurrency),
+        )
 
     @contextmanager
     def _signals(self) -> Iterator[None]:

@@ -125,6 +125,13 @@ def test_past_the_grace_jobs_are_killed_and_released_at_no_cost(queue, start_wor
     wait_for(lambda: not any(alive(run.pid) for run in runs))
 
 
+def test_a_worker_that_has_announced_itself_is_listed_and_stops_cleanly(queue, start_worker):
+    worker = start_worker()
+    wait_for(lambda: " serves " in worker.log)
+    assert [found.pid for found in queue.workers.list()] == [worker.pid]
+    assert worker.stop() == 0
+
+
 def test_a_drained_worker_finishes_past_its_grace_and_claims_nothing(queue, start_worker, journal):
     worker = start_worker(grace=0)
     job = tasks.until_stopping.delay()
