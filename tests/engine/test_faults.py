@@ -15,7 +15,7 @@ from flexiq_redis.worker.board import Board
 from flexiq_redis.worker.held import HeldJob, Kind
 from flexiq_redis.worker.slots import Slots
 from tests.support import tasks
-from tests.support.waiting import wait_for
+from tests.support.waiting import freeze, wait_for
 
 
 def test_a_killed_workers_job_is_rerun_by_a_peer_without_spending_a_retry(queue, start_worker, journal):
@@ -48,7 +48,7 @@ def test_a_job_that_holds_the_gil_keeps_its_claim_and_its_neighbours_move_on(que
 def test_a_stalled_process_gives_up_the_jobs_it_has_not_started(queue, start_worker, journal):
     start_worker()
     pid = tasks.gated.delay("journal").result(30)
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     try:
         job = tasks.record.delay()
         wait_for(lambda: job.info().claim == 0 or job.status == "pending")
@@ -64,11 +64,11 @@ def test_a_frozen_workers_outcome_is_refused(queue, start_worker, journal):
     frozen = start_worker(lease=1)
     job = tasks.gated.delay()
     (first,) = journal.wait("run")
-    frozen.signal(signal.SIGSTOP)
-    os.kill(first.pid, signal.SIGSTOP)
+    freeze(frozen.pid)
+    freeze(first.pid)
     start_worker()
     second = journal.wait("run", count=2)[1]
-    os.kill(second.pid, signal.SIGSTOP)
+    freeze(second.pid)
     journal.open_gate()
     os.kill(first.pid, signal.SIGCONT)
     wait_for(lambda: "lease has expired" in frozen.log)

@@ -1,4 +1,8 @@
+import os
+import signal
 import time
+from contextlib import suppress
+from pathlib import Path
 
 
 def wait_for(condition, timeout=30, what=""):
@@ -11,3 +15,15 @@ def wait_for(condition, timeout=30, what=""):
         time.sleep(pause)
         pause = min(pause * 2, 0.05)
     return value
+
+
+def freeze(pid):
+    """Returns once every thread has stopped. On a busy machine they run on for a while after the signal."""
+
+    def stopped():
+        with suppress(OSError):  # a thread has just ended
+            stats = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+            return all(stat.rpartition(")")[2].split()[0] in "TZ" for stat in stats)
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(stopped, what=f"process {pid} to stop")
