@@ -355,6 +355,7 @@ class Machine(RuleBasedStateMachine):
         self.time_passes(seconds)
         self.renew(number)
         self.exchange(number, slots, outcomes, None)
+        self.agrees_with_the_model()  # it may have trimmed a job that an order would depend on
         self.enqueue(orders)
 
     @rule(number=workers, heir=workers, kind=reports)
