@@ -270,7 +270,10 @@ class Machine(RuleBasedStateMachine):
         for _, claim, seq, job_id, payload in map(leases.handed_over, messages):
             job, rooms = the.jobs[job_id], the.rooms()
             assert worker.offers == 1 and worker.lease.alive
-            assert the.claimable([job.queue], worker.real.tasks, rooms) == [job] and job.queue in worker.real.queues
+            assert job.queue in worker.real.queues
+            # A group that is ripe by time alone, like a delayed job, lines up only when a claimer's timer fires.
+            rivals = the.claimable([job.queue], worker.real.tasks, rooms)
+            assert [one for one in rivals if one.state == "ready" or len(the.members(one)) >= BATCH_SIZE] == [job]
             assert claim > self.last_claim and self.codec.decode_call(payload)[0][0] == job.value
             the.start([job], [], rooms)
             job.lease, job.claim, self.last_claim, worker.offers = worker.lease, claim, claim, 0
