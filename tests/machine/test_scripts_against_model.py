@@ -259,6 +259,13 @@ class Machine(RuleBasedStateMachine):
         door.open()
         return Worker(real, self.model.open_lease(WORKER_LEASE, LOOKS), door)
 
+    def awaits_its_timer(self, job):
+        """A group that is ripe by time alone, like a delayed job, lines up only when a claimer's timer fires."""
+        if job.state != "aggregating" or len(self.model.members(job)) >= BATCH_SIZE:
+            return False
+        due = f"{self.transport.keys.prefix}due:{job.queue}"
+        return self.client.zscore(due, f"g{job.task}\t{job.group}") is not None
+
     def let_in(self, worker):
         """Takes what an enqueue has handed straight to the slot that this worker offered."""
         the, messages = self.model, []
@@ -271,9 +278,8 @@ class Machine(RuleBasedStateMachine):
             job, rooms = the.jobs[job_id], the.rooms()
             assert worker.offers == 1 and worker.lease.alive
             assert job.queue in worker.real.queues
-            # A group that is ripe by time alone, like a delayed job, lines up only when a claimer's timer fires.
             rivals = the.claimable([job.queue], worker.real.tasks, rooms)
-            assert [one for one in rivals if one.state == "ready" or len(the.members(one)) >= BATCH_SIZE] == [job]
+            assert [one for one in rivals if not self.awaits_its_timer(one)] == [job]
             assert claim > self.last_claim and self.codec.decode_call(payload)[0][0] == job.value
             the.start([job], [], rooms)
             job.lease, job.claim, self.last_claim, worker.offers = worker.lease, claim, claim, 0
