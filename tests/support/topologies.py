@@ -135,17 +135,19 @@ class Sentinel(Group):
         wait_until_copied(old, new)
         if freeze:
             old.freeze()
-        sentinels = [sentinel for sentinel in self.sentinels if sentinel.running]
+        leader, *bystanders = [sentinel for sentinel in self.sentinels if sentinel.running]
+        # A sentinel undoes a promotion that nobody has announced within four of its publish periods,
+        # and the leader takes a second or more to announce one.
+        for sentinel in bystanders:
+            ask(sentinel, "SENTINEL", "DEBUG", "PUBLISH-PERIOD", 60_000)
 
-        def promoted():
-            if self._named_by(sentinels[0]) == new.port:
-                return True
-            with suppress(redis.ResponseError):  # under way, or the replica is not yet known to be fit
-                ask(sentinels[0], "SENTINEL", "FAILOVER", self.service)
-            return False
+        def begun():
+            with suppress(redis.ResponseError):  # the replica is not yet known to be fit
+                return ask(leader, "SENTINEL", "FAILOVER", self.service)
 
-        wait_for(promoted, what="the replica's promotion")
-        wait_for(lambda: all(self._named_by(s) == new.port for s in sentinels), what="the sentinels to agree")
+        wait_for(begun, what="the failover to begin")
+        wait_for(lambda: all(self._named_by(s) == new.port for s in (leader, *bystanders)), what="the promotion")
+        assert info(new)["role"] == "master"
         self._primary, self.replica = new, old
         return old
 
@@ -177,7 +179,7 @@ class Sentinel(Group):
             # A quorum that cannot be met leaves failovers to the test.
             f"sentinel monitor {self.service} {HOST} {self._primary.port} {self._count + 1}",
             f"sentinel down-after-milliseconds {self.service} 2000",
-            f"sentinel failover-timeout {self.service} 5000",
+            f"sentinel failover-timeout {self.service} 60000",
         ]
         if self._password:
             lines.append(f"sentinel auth-pass {self.service} {self._password}")
