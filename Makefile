@@ -5,7 +5,7 @@ WORKERS ?= 3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help demo test test-cluster test-matrix lint bench chaos check-install server
+.PHONY: help demo test test-cluster test-matrix lint bench chaos check-install server bytecode
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-14s %s\n", $$1, $$2 }'
@@ -13,10 +13,10 @@ help: ## List these targets
 demo: .venv/has-package server ## Watch jobs succeed, retry and die on a private server
 	@.venv/bin/flexiq-redis demo
 
-test: .venv/has-dev server ## Run the tests; ARGS go to pytest
+test: bytecode server ## Run the tests; ARGS go to pytest
 	.venv/bin/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
 
-test-cluster: .venv/has-dev server ## Run the engine's tests on Redis Cluster
+test-cluster: bytecode server ## Run the engine's tests on Redis Cluster
 	FLEXIQ_TEST_TOPOLOGY=cluster .venv/bin/pytest -n $(WORKERS) --dist loadgroup tests/engine $(ARGS)
 
 test-matrix: test ## Run the tests on Redis 8 and Valkey as well
@@ -43,6 +43,10 @@ check-install: .venv/has-dev server ## Run a job from the wheel and from a git i
 
 server:
 	@scripts/ensure-server
+
+# The tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the package.
+bytecode: .venv/has-dev
+	@.venv/bin/python -m compileall -q flexiq_redis tests/support
 
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv
