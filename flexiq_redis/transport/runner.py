@@ -50,7 +50,9 @@ class _Verify:
 class Transport:
     """Safe across threads, forks and event loops: a connection has one request on it at a time."""
 
-    def __init__(self, target: Target, namespace: str, timeout: float, *, check: bool = True) -> None:
+    def __init__(
+        self, target: Target, namespace: str, timeout: float, *, check: bool = True, reached: bool = False
+    ) -> None:
         if not 0 < timeout <= MAX_TIMEOUT:
             raise InvalidRequest(f"the connection timeout must be above 0 and at most {MAX_TIMEOUT:g} s")
         self.target = target
@@ -60,8 +62,9 @@ class Transport:
         self.timeout = timeout
         self.silence = timeout / 3
         """How long a socket may stay silent before it is replaced."""
+        self.reached = reached
+        """The server has answered, here or in another part of the program, so its address is right."""
         self._fixed = target.kind == "standalone"
-        self._reached = False
         self._can_fsync = False
         self._gave_up = 0.0, ""
         self._idle: list[Connection] = []
@@ -128,7 +131,7 @@ class Transport:
                     connection.close()
                 if connection.sock is None:
                     yield _Connect(min(self.silence, max(remaining(deadline), 0.1)))
-                    self._reached = True
+                    self.reached = True
                 if durability and durability.fsync and not self._can_fsync:
                     yield from self._check_fsync()
                 commands = self.commands(step, ticket, load=load)
@@ -142,8 +145,9 @@ class Transport:
             except OSError as error:
                 connection.close()
                 self.close()  # whatever broke this connection has probably broken the idle ones
-                # A server that was never there is a mistake to report at once; one that went away may return.
-                never_there = self._fixed and not self._reached and "loading" not in str(error)
+                # A server that was never there is a mistake to report at once; a slow or departed one may yet answer.
+                slow = isinstance(error.__cause__, TimeoutError) or "loading" in str(error)
+                never_there = self._fixed and not self.reached and not slow
                 if never_there or remaining(deadline) <= pause:
                     if isinstance(error, RedisUnavailable):
                         raise

@@ -52,6 +52,7 @@ class Attempts:
     def __init__(self, queue: Queue) -> None:
         self.codec = queue.codec
         self.transport = queue._core.transport
+        self.transport.reached = True  # by the supervisor, before it started this process
         self._on_start = queue._core.hooks.on_start
         self._on_outcome = queue._core.hooks.on_outcome
 

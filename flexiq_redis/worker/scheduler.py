@@ -58,7 +58,7 @@ class Scheduler:
     def __init__(self, queue: Queue, release: Release | None, *, burst: bool = False) -> None:
         """`release` is None for a worker with no app. A burst fires only what is due at its start."""
         shared = queue._core.transport
-        self._transport = Transport(shared.target, shared.namespace, shared.timeout)
+        self._transport = Transport(shared.target, shared.namespace, shared.timeout, reached=True)
         self._codec = queue.codec
         self._sealers = due.sealers(queue.codec)
         self._release = release
@@ -84,7 +84,7 @@ class Scheduler:
 
     def hand_over(self) -> None:
         """This worker may be the only one that has heard when something falls due, so it wakes another."""
-        parting = Transport(self._transport.target, self._transport.namespace, _PARTING_SECONDS)
+        parting = Transport(self._transport.target, self._transport.namespace, _PARTING_SECONDS, reached=True)
         with suppress(FlexiqError):
             if parting.run(due.take(self._apps, self._sealers, leaving=True)).wait is not None:
                 # This worker's own thread may be the one that wakes, and it then ends.

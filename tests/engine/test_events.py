@@ -93,9 +93,10 @@ def test_a_gap_that_cannot_be_filled_is_reported(queue):
 @pytest.mark.own_server
 def test_a_waiter_that_missed_its_wake_up_still_gets_the_result(queue, server, proxy):
     job = tasks.echo.delay()
-    with Queue(proxy.url, timeout=1.5) as far, ThreadPoolExecutor(1) as pool:
+    with Queue(proxy.url, timeout=3) as far, ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(far.job(job.id).result, 60)
-        wait_for(lambda: server.client().pubsub_shardchannels() and server.client().keys("*watchers*"))
+        client = server.client()
+        wait_for(lambda: waiting.done() or (client.pubsub_shardchannels() and client.keys("*watchers*")))
         proxy.blackhole()
         queue.consumer.claim()[0].ack(7)
         assert waiting.result() == 7

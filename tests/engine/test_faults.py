@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,6 +14,7 @@ from flexiq_redis.store import leases
 from flexiq_redis.worker.attempt import Attempts
 from flexiq_redis.worker.board import Board
 from flexiq_redis.worker.held import HeldJob, Kind
+from flexiq_redis.worker.scheduler import Scheduler, release_of
 from flexiq_redis.worker.slots import Slots
 from tests.support import tasks
 from tests.support.waiting import freeze, wait_for
@@ -186,6 +188,40 @@ def test_a_stopped_or_frozen_redis_gives_a_typed_error(server, namespace):
             client.enqueue("echo")
         server.thaw()
         assert client.enqueue("echo").status == "pending"
+
+
+@pytest.mark.own_server
+def test_a_slow_first_connection_is_tried_again(server, namespace, proxy):
+    server.freeze()
+    with Queue(proxy.url, timeout=9) as client, ThreadPoolExecutor(1) as pool:
+        enqueued = pool.submit(client.enqueue, "echo")
+        wait_for(lambda: proxy.accepted > 1 or enqueued.done())
+        server.thaw()
+        assert enqueued.result().status == "pending"
+
+
+@pytest.mark.own_server
+def test_a_starting_worker_outlives_a_cut_in_its_schedulers_first_connection(namespace, proxy):
+    with Queue(proxy.url) as app:
+        app.periodic("@yearly", schedule_name="declared")(app.task(name="yearly")(lambda: None))
+        scheduler = Scheduler(app, release_of(app, "app"))
+        dropped = proxy.drop_reply(b"INFO")
+        scheduler.start()
+        scheduler.stop()
+        assert dropped.is_set()
+        assert [schedule.name for schedule in app.schedules.list()] == ["declared"]
+        wait_for(lambda: scheduler.hand_over() or not scheduler._thread.is_alive())
+
+
+@pytest.mark.own_server
+def test_an_isolated_job_outlives_a_cut_in_its_first_connection(queue, proxy, start_worker, journal):
+    start_worker(env={"FLEXIQ_REDIS_URL": proxy.url})
+    job = tasks.enqueues.apply_async(timeout=601)
+    journal.wait("run")
+    dropped = proxy.drop_reply(b"INFO")
+    journal.open_gate()
+    assert queue.job(job.result(30)).result(30) == 1
+    assert dropped.is_set()
 
 
 @pytest.mark.own_server

@@ -22,14 +22,14 @@ class Link:
 
 
 class Proxy:
-    """Stands before the server on `port`. `dropped` counts the replies that `drop_reply` has discarded."""
+    """Stands before the server on `port`. It counts connections `accepted`, and replies `dropped` by `drop_reply`."""
 
     def __init__(self, port):
         self._upstream = (HOST, port)
         self._listener = socket.create_server((HOST, 0))
         self.port = self._listener.getsockname()[1]
         self.url = f"redis://{HOST}:{self.port}/0"
-        self.dropped = 0
+        self.accepted = self.dropped = 0
         self._lock = threading.Lock()
         self._links = set()
         self._traps = []
@@ -85,6 +85,7 @@ class Proxy:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with self._lock:
                 self._links.add(link)
+                self.accepted += 1
             threading.Thread(target=self._serve, args=(link,), daemon=True).start()
 
     def _serve(self, link):

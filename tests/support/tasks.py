@@ -87,6 +87,13 @@ def gated(gate="gate"):
     return os.getpid()
 
 
+@app.task(name="enqueues", max_retries=0)
+def enqueues():
+    note("run")
+    pass_gate()
+    return echo.delay(1).id
+
+
 @app.task(name="sometimes_slow")
 def sometimes_slow(slow=False):
     if slow:
