@@ -141,12 +141,17 @@ class Sentinel(Group):
         for sentinel in bystanders:
             ask(sentinel, "SENTINEL", "DEBUG", "PUBLISH-PERIOD", 60_000)
 
-        def begun():
-            with suppress(redis.ResponseError):  # the replica is not yet known to be fit
-                return ask(leader, "SENTINEL", "FAILOVER", self.service)
+        def promoted():
+            # One reading, or a failover that ended between two would be followed by another.
+            reply = ask(leader, "SENTINEL", "MASTER", self.service)
+            state = dict(zip(reply[::2], reply[1::2], strict=True))
+            if int(state["port"]) == old.port and "failover_in_progress" not in state["flags"]:
+                with suppress(redis.ResponseError):  # refused, or given up later, if news of the replica is stale
+                    ask(leader, "SENTINEL", "FAILOVER", self.service)
+            return int(state["port"]) == new.port
 
-        wait_for(begun, what="the failover to begin")
-        wait_for(lambda: all(self._named_by(s) == new.port for s in (leader, *bystanders)), what="the promotion")
+        wait_for(promoted, what="the replica's promotion")
+        wait_for(lambda: all(self._named_by(s) == new.port for s in bystanders), what="the sentinels to agree")
         assert info(new)["role"] == "master"
         self._primary, self.replica = new, old
         return old
