@@ -8,6 +8,7 @@ import redis
 from cryptography import x509
 from redis.crc import key_slot
 
+from flexiq_redis.transport.nodes import pairs
 from tests.support.certificates import Authority
 from tests.support.servers import HOST, RedisServer, server_binary
 from tests.support.waiting import wait_for
@@ -143,8 +144,7 @@ class Sentinel(Group):
 
         def promoted():
             # One reading, or a failover that ended between two would be followed by another.
-            reply = ask(leader, "SENTINEL", "MASTER", self.service)
-            state = dict(zip(reply[::2], reply[1::2], strict=True))
+            state = pairs(ask(leader, "SENTINEL", "MASTER", self.service))
             if int(state["port"]) == old.port and "failover_in_progress" not in state["flags"]:
                 with suppress(redis.ResponseError):  # refused, or given up later, if news of the replica is stale
                     ask(leader, "SENTINEL", "FAILOVER", self.service)
