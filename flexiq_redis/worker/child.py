@@ -12,14 +12,14 @@ from flexiq_redis.store.leases import Lease
 from flexiq_redis.worker import logs
 from flexiq_redis.worker.app import App
 from flexiq_redis.worker.attempt import Attempts
-from flexiq_redis.worker.board import DONE, HEARTBEAT, Board
 from flexiq_redis.worker.config import WorkerConfig
 from flexiq_redis.worker.exchange import Exchanger
-from flexiq_redis.worker.family import Channel, leave_signals_to_parent
 from flexiq_redis.worker.held import Host
 from flexiq_redis.worker.ledger import Ledger
 from flexiq_redis.worker.logs import log
+from flexiq_redis.worker.process_group import Channel, leave_signals_to_parent
 from flexiq_redis.worker.sandbox import Sandboxes, run_hooks
+from flexiq_redis.worker.shared_status import DONE, HEARTBEAT, SharedStatus
 from flexiq_redis.worker.slots import Slots
 
 _TICK_SECONDS = 0.05
@@ -32,20 +32,20 @@ def _abort() -> NoReturn:
 
 
 class Child:
-    def __init__(self, config: WorkerConfig, lease_id: str, channel: Channel, board: Board) -> None:
+    def __init__(self, config: WorkerConfig, lease_id: str, channel: Channel, status: SharedStatus) -> None:
         app = App.load(config)
         logs.set_up(config)
         attempts = Attempts(app.queue)
         defaults = None if app.tasks is None else {name: task.defaults_as(name) for name, task in app.tasks.items()}
         lease = Lease(lease_id, config.lease_ms, app.queues, defaults)
         self._channel = channel
-        self._cells = board.cells
+        self._cells = status.cells
         self._hooks = app.queue._core.hooks
         self._host = Host(attempts.transport, lease_id)
         self._sandboxes = Sandboxes(config, self._host, attempts)
-        self._slots = Slots(config.concurrency, board, attempts, self._sandboxes, config.command)
-        self._ledger = Ledger(self._host, app.tasks, self._slots, board)
-        self._exchanger = Exchanger(attempts.transport, lease, self._ledger, self._slots, board, burst=config.burst)
+        self._slots = Slots(config.concurrency, status, attempts, self._sandboxes, config.command)
+        self._ledger = Ledger(self._host, app.tasks, self._slots, status)
+        self._exchanger = Exchanger(attempts.transport, lease, self._ledger, self._slots, status, burst=config.burst)
 
     def run(self) -> None:
         run_hooks(self._hooks.on_worker_start, self._await)
@@ -96,11 +96,11 @@ class Child:
         self._slots.ring()
 
 
-def main(descriptor: int, board_descriptor: int) -> None:
+def main(descriptor: int, status_descriptor: int) -> None:
     leave_signals_to_parent()
     channel = Channel(descriptor)
     message = channel.receive()
     config = WorkerConfig.from_message(message)
-    board = Board(board_descriptor, config.concurrency)
-    os.close(board_descriptor)
-    Child(config, message["lease"], channel, board).run()
+    status = SharedStatus(status_descriptor, config.concurrency)
+    os.close(status_descriptor)
+    Child(config, message["lease"], channel, status).run()

@@ -11,9 +11,9 @@ from flexiq_redis.model.errors import FlexiqError, PayloadTooLarge
 from flexiq_redis.store import claims, jobs
 from flexiq_redis.store.plan import Plan
 from flexiq_redis.worker.attempt import Attempts, read_payload, stop_error
-from flexiq_redis.worker.family import Family, describe_exit
 from flexiq_redis.worker.held import HeldJob
 from flexiq_redis.worker.logs import about, log
+from flexiq_redis.worker.process_group import ProcessGroup, describe_exit
 
 REJECT_STATUS = os.EX_DATAERR
 _ERROR_BYTES = 8000
@@ -77,10 +77,10 @@ class Command:
     def _execute(self, job: HeldJob, **streams: IO[bytes]) -> int:
         facts = {"JOB_ID": job.id, "TASK": job.task, "QUEUE": job.queue, "ATTEMPT": job.retry_count, "CLAIM": job.claim}
         environment = os.environ | {f"FLEXIQ_{name}": str(value) for name, value in facts.items()}
-        family = Family(["/bin/sh", "-c", self._command], env=environment, **streams)
-        job.stopper, job.on_cancel, job.armed = lambda _: family.kill(), lambda: family.signal(signal.SIGTERM), True
+        group = ProcessGroup(["/bin/sh", "-c", self._command], env=environment, **streams)
+        job.stopper, job.on_cancel, job.armed = lambda _: group.kill(), lambda: group.signal(signal.SIGTERM), True
         if job.stopped or job.cancelled:
-            family.kill()
-        family.process.wait()
+            group.kill()
+        group.process.wait()
         job.armed = False
-        return family.bury()
+        return group.bury()

@@ -17,12 +17,12 @@ from flexiq_redis.model.errors import FlexiqError, FormatTooNew, LeaseLost, Redi
 from flexiq_redis.store import leases
 from flexiq_redis.store.leases import Lease
 from flexiq_redis.store.plan import Fields
-from flexiq_redis.transport.line import Line
+from flexiq_redis.transport.raw_connection import RawConnection
 from flexiq_redis.transport.runner import Transport
 from flexiq_redis.transport.subscription import NoRoomToListen, Subscription
-from flexiq_redis.worker.board import GENERATION, OPENED, Board, epoch
 from flexiq_redis.worker.ledger import Ledger
 from flexiq_redis.worker.logs import about, log
+from flexiq_redis.worker.shared_status import GENERATION, OPENED, SharedStatus, epoch
 from flexiq_redis.worker.slots import Slots
 
 _SAFETY_NET_SECONDS = 1.0
@@ -40,7 +40,7 @@ class _Resync(Exception):
 
 class Exchanger:
     def __init__(
-        self, transport: Transport, lease: Lease, ledger: Ledger, slots: Slots, board: Board, *, burst: bool
+        self, transport: Transport, lease: Lease, ledger: Ledger, slots: Slots, status: SharedStatus, *, burst: bool
     ) -> None:
         self.leaving = False
         """Set from outside: claim nothing more, and return once all is reported."""
@@ -48,12 +48,12 @@ class Exchanger:
         self._lease = lease
         self._ledger = ledger
         self._slots = slots
-        self._cells = board.cells
+        self._cells = status.cells
         self._burst = burst
         # A burst never parks, as it could then end while a parked claim was bringing a job.
         self._quiet_seconds = _BURST_POLL_SECONDS if burst else _SAFETY_NET_SECONDS
-        self._direct, self._parked = Line(transport), Line(transport)
-        self._door = Subscription(transport, [])
+        self._direct, self._parked = RawConnection(transport), RawConnection(transport)
+        self._handoff = Subscription(transport, [])
         self._order = lease.order()
         self._step = self._turn = 0
 
@@ -82,7 +82,7 @@ class Exchanger:
             finally:
                 self._direct.close()
                 self._parked.close()
-                self._door.close()
+                self._handoff.close()
 
     def _reconcile(self) -> None:
         """Whatever was claimed by a request whose reply never came is released here."""
@@ -107,12 +107,12 @@ class Exchanger:
         if header.get("stale"):
             raise _Resync
 
-    def _open_door(self) -> bool:
+    def _open_handoff(self) -> bool:
         if self._left or self._burst or self._lease.tasks is None or len(self._slots.running) < 2:
             return False
-        self._door.channels = [self._transport.keys.jobs_channel(self._lease.id, self._order["epoch"])]
+        self._handoff.channels = [self._transport.keys.jobs_channel(self._lease.id, self._order["epoch"])]
         try:
-            self._door.open()
+            self._handoff.open()
         except (RedisRefused, NoRoomToListen):  # no channels, or no memory; the parked socket serves as well
             return False
         return True
@@ -120,11 +120,11 @@ class Exchanger:
     def _serve(self) -> None:
         ledger, slots, direct, parked = self._ledger, self._slots, self._direct, self._parked
         poller = select.poll()
-        for source in (direct.open(), parked.open(), slots.bell):
+        for source in (direct.open(), parked.open(), slots.wake_pipe):
             poller.register(source, select.POLLIN)
-        self._offering = self._open_door()
-        if door := self._offering and self._door.fileno():
-            poller.register(door, select.POLLIN)
+        self._offering = self._open_handoff()
+        if handoff := self._offering and self._handoff.fileno():
+            poller.register(handoff, select.POLLIN)
         self._offers = 0
         """Slots that Redis may fill, or has filled, by handing a job over."""
         self._reserved = {direct: (0, 0), parked: (0, 0)}
@@ -152,9 +152,9 @@ class Exchanger:
             events = poller.poll(wait * 1000)
             slots.listening = False
             for source, _ in events:
-                if source == slots.bell:
+                if source == slots.wake_pipe:
                     os.read(source, 4096)
-                elif source == door:
+                elif source == handoff:
                     self._let_in(readable=True)
                 elif (reply := (line := direct if source == direct.fileno() else parked).read()) is not None:
                     self._hear(line, reply)
@@ -163,12 +163,12 @@ class Exchanger:
                 direct.check(now)
                 parked.check(now)
                 if self._offering:
-                    self._let_in(readable=self._door.readable())
-                    if now >= self._door.ping_due:
-                        self._door.ping()
+                    self._let_in(readable=self._handoff.readable())
+                    if now >= self._handoff.ping_due:
+                        self._handoff.ping()
 
     def _let_in(self, *, readable: bool) -> None:
-        for message in self._door.hear(readable).messages:
+        for message in self._handoff.hear(readable).messages:
             self._ledger.accept_handed_over(message, self._generation)
             self._offers -= 1
             self._heard_at = monotonic()
@@ -213,7 +213,7 @@ class Exchanger:
                 self._send(direct, 0, 0)
         return _CHECK_SECONDS if direct.busy else max(0, min(timer - now, _CHECK_SECONDS))
 
-    def _send(self, line: Line, slots: int, ahead: int) -> None:
+    def _send(self, line: RawConnection, slots: int, ahead: int) -> None:
         fields = self._order | {"slots": slots, "turn": self._turn}
         if ahead:
             fields["ahead"], fields["short"] = ahead, self._ledger.short
@@ -229,7 +229,7 @@ class Exchanger:
             request, self._reported = leases.reporting_exchange(fields, endings)
             line.send(request)
 
-    def _hear(self, line: Line, reply: list[Any]) -> None:
+    def _hear(self, line: RawConnection, reply: list[Any]) -> None:
         ledger, header = self._ledger, orjson.loads(reply[0])
         self._reserved[line] = (0, 0)
         self._offers += header.get("offers", 0)

@@ -16,9 +16,9 @@ import orjson
 from flexiq_redis.client.queue import AnyTask
 from flexiq_redis.store import claims, leases
 from flexiq_redis.store.plan import Fields
-from flexiq_redis.worker.board import HELD, Board
 from flexiq_redis.worker.held import HeldJob, Host, Kind, Pace
 from flexiq_redis.worker.logs import about, log
+from flexiq_redis.worker.shared_status import HELD, SharedStatus
 from flexiq_redis.worker.slots import Slots
 
 SHORT_SECONDS = 0.001
@@ -33,7 +33,7 @@ _SUMMARY_SECONDS = 10.0
 
 
 class Ledger:
-    def __init__(self, host: Host, tasks: dict[str, AnyTask] | None, slots: Slots, board: Board) -> None:
+    def __init__(self, host: Host, tasks: dict[str, AnyTask] | None, slots: Slots, status: SharedStatus) -> None:
         self.held: dict[int, HeldJob] = {}
         """By claim, until Redis has acknowledged the report."""
         self.unreported: list[HeldJob] = []
@@ -45,7 +45,7 @@ class Ledger:
         self._host = host
         self._tasks = tasks
         self._slots = slots
-        self._cells = board.cells
+        self._cells = status.cells
         self._concurrency = len(slots.running)
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
         self._ahead_mean = SHORT_SECONDS / 10

@@ -16,9 +16,9 @@ from flexiq_redis.worker import logs
 from flexiq_redis.worker.app import App
 from flexiq_redis.worker.attempt import DEFER_MS, Attempts, stop_error
 from flexiq_redis.worker.config import WorkerConfig
-from flexiq_redis.worker.family import Channel, describe_exit, leave_signals_to_parent, start_python
 from flexiq_redis.worker.held import HeldJob, Host, Kind, task_stopper
 from flexiq_redis.worker.logs import about, log
+from flexiq_redis.worker.process_group import Channel, describe_exit, leave_signals_to_parent, start_python
 
 START_SECONDS = 120.0
 _IDLE_SECONDS = 60.0
@@ -29,7 +29,7 @@ _BYTES = "latin-1"
 
 class Sandbox:
     def __init__(self, config: WorkerConfig, lease: str) -> None:
-        self.family, self._channel = start_python(__name__)
+        self.group, self._channel = start_python(__name__)
         self._sending = threading.Lock()
         self.ready = False
         self.idle_since = 0.0
@@ -43,7 +43,7 @@ class Sandbox:
         """None if the process has ended. Something that it forked may keep the channel open, hence the polling."""
         with suppress(EOFError, OSError):
             while not self._channel.poll(0.1):
-                if self.family.process.poll() is not None:
+                if self.group.process.poll() is not None:
                     return None
             return self._channel.receive()
         return None
@@ -51,10 +51,10 @@ class Sandbox:
     def close(self) -> int:
         self.tell(["exit"])
         with suppress(TimeoutExpired):
-            self.family.process.wait(_EXIT_SECONDS)
+            self.group.process.wait(_EXIT_SECONDS)
         with self._sending:
             self._channel.close()
-        return self.family.bury()
+        return self.group.bury()
 
 
 class Sandboxes:
@@ -72,14 +72,14 @@ class Sandboxes:
         while True:
             with self._lock:
                 sandbox = self._idle.pop() if self._idle else None
-            if sandbox is None or sandbox.family.process.poll() is None:
+            if sandbox is None or sandbox.group.process.poll() is None:
                 return sandbox or Sandbox(self._config, self._host.lease)
             sandbox.close()
 
     def run(self, job: HeldJob, start_clock: Callable[[], None]) -> None:
         sandbox = self._take()
         self._busy.add(sandbox)
-        job.stopper, job.armed = lambda _: sandbox.family.kill(), True
+        job.stopper, job.armed = lambda _: sandbox.group.kill(), True
         members, reports = job.members or [job], None
         sandbox.ready = not job.stopped and (sandbox.ready or sandbox.hear() is not None)
         if sandbox.ready:

@@ -18,11 +18,11 @@ from typing import Any
 
 from flexiq_redis.store import claims
 from flexiq_redis.worker.attempt import Attempts
-from flexiq_redis.worker.board import DEADLINE, FIRST, GENERATION, HIGHEST, LAST, Board, slot_base
 from flexiq_redis.worker.command import Command
 from flexiq_redis.worker.held import HeldJob, task_stopper, thread_stopper
 from flexiq_redis.worker.logs import about, log
 from flexiq_redis.worker.sandbox import START_SECONDS, Sandboxes
+from flexiq_redis.worker.shared_status import DEADLINE, FIRST, GENERATION, HIGHEST, LAST, SharedStatus, slot_base
 from flexiq_redis.worker.threads import LoopThreads
 
 _JOBS_BETWEEN_YIELDS = 64
@@ -45,17 +45,19 @@ def _within(context: Context, coroutine: Coroutine[Any, Any, None]) -> Generator
 
 
 class Slots:
-    def __init__(self, count: int, board: Board, attempts: Attempts, sandboxes: Sandboxes, command: str | None) -> None:
+    def __init__(
+        self, count: int, status: SharedStatus, attempts: Attempts, sandboxes: Sandboxes, command: str | None
+    ) -> None:
         self.ready: deque[HeldJob] = deque()
         self.finished: deque[HeldJob] = deque()
         self.running: list[HeldJob | None] = [None] * count
         self.waking: dict[int, float] = {}
         """Slots that have been woken and have not yet looked for a job, and since when."""
         self.listening = False
-        """Set by whoever wants the bell rung when a job has finished."""
-        self.bell, self._clapper = os.pipe()
-        os.set_blocking(self._clapper, False)
-        self._cells = board.cells
+        """Set by whoever wants the wake_pipe rung when a job has finished."""
+        self.wake_pipe, self._wake_writer = os.pipe()
+        os.set_blocking(self._wake_writer, False)
+        self._cells = status.cells
         self._attempts = attempts
         self._sandboxes = sandboxes
         self._command = None if command is None else Command(command, attempts)
@@ -69,7 +71,7 @@ class Slots:
     def ring(self) -> None:
         self.listening = False
         with suppress(BlockingIOError):
-            os.write(self._clapper, b"!")
+            os.write(self._wake_writer, b"!")
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -108,7 +110,7 @@ class Slots:
         self._tasks[slot] = asyncio.create_task(self._serve_loop(slot))
 
     def _begin(self, slot: int, base: int, on_loop: bool) -> tuple[HeldJob, float] | None:
-        """Takes the next job, and shows it on the board. None if there is none for this side."""
+        """Takes the next job, and shows it on the status. None if there is none for this side."""
         ready, cells = self.ready, self._cells
         while True:
             try:
@@ -119,7 +121,7 @@ class Slots:
             if kind.on_loop is not on_loop:
                 ready.appendleft(job)
                 return None
-            # The supervisor raises the generation and then reads the board; this does the reverse.
+            # The supervisor raises the generation and then reads the status; this does the reverse.
             cells[base + LAST] = last = job.last
             if last > cells[base + HIGHEST]:
                 cells[base + HIGHEST] = last

@@ -19,11 +19,11 @@ from flexiq_redis.store.leases import News
 from flexiq_redis.store.plan import Fields, Plan
 from flexiq_redis.worker import logs
 from flexiq_redis.worker.app import App
+from flexiq_redis.worker.child_handle import ChildHandle
 from flexiq_redis.worker.config import WorkerConfig
-from flexiq_redis.worker.keeper import Keeper
+from flexiq_redis.worker.lease_renewer import LeaseRenewer
 from flexiq_redis.worker.logs import log
 from flexiq_redis.worker.scheduler import Scheduler, release_of
-from flexiq_redis.worker.ward import Ward
 
 _TICK_SECONDS = 0.05
 _FAREWELL_SECONDS = 3.0
@@ -38,11 +38,11 @@ class Worker:
         self._config = config
         self._app = App.load(config)
         self._core = self._app.queue._core
-        self._keeper = Keeper(self._core.transport, self.id, config.lease_ms, self._describe)
+        self._renewer = LeaseRenewer(self._core.transport, self.id, config.lease_ms, self._describe)
         release = release_of(self._app.queue, config.app) if config.app else None
         self._scheduler = Scheduler(self._app.queue, release, burst=config.burst)
         self._started = time.time_ns() // 1_000_000
-        self._wards: list[Ward] = []
+        self._children: list[ChildHandle] = []
         self._unclosed: set[str] = set()
         """Leases to renew: those of living children, and of dead ones until Redis has been told."""
         self._wanted = config.processes
@@ -62,18 +62,18 @@ class Worker:
         self._core.transport.run(jobs.ping())
         with self._signals():
             self._scheduler.start()
-            self._keeper.start()
+            self._renewer.start()
             self._announce()
             try:
                 while self._tick():
                     with suppress(Empty):
-                        self._heed(self._keeper.news.get(timeout=_TICK_SECONDS))
+                        self._heed(self._renewer.news.get(timeout=_TICK_SECONDS))
             finally:
                 self._scheduler.stop()
-                for ward in list(self._wards):
-                    ward.kill()
-                    self._bury(ward)
-                if not self._keeper.close(_FAREWELL_SECONDS):
+                for child in list(self._children):
+                    child.kill()
+                    self._bury(child)
+                if not self._renewer.close(_FAREWELL_SECONDS):
                     log.warning("Redis is out of reach; unfinished jobs will run again when their lease expires")
                 else:
                     self._scheduler.hand_over()
@@ -110,7 +110,7 @@ class Worker:
             "processes": self._config.processes,
             "started": self._started,
             "stopping": self._stopping,
-            "opened": {ward.lease for ward in list(self._wards) if ward.opened},
+            "opened": {child.lease for child in list(self._children) if child.opened},
             "leases": list(self._unclosed),
         }
 
@@ -120,67 +120,71 @@ class Worker:
         if self._stops and self._kill_at == float("inf"):
             self._kill_at = now + self._config.grace_seconds
             self._begin_stop(f"stopping; running jobs have {self._config.grace_seconds:g} s to finish")
-        for ward in list(self._wards):
-            if ward.ended:
-                self._replace(ward, self._bury(ward))
+        for child in list(self._children):
+            if child.ended:
+                self._replace(child, self._bury(child))
             elif self._stops > 1 or now >= self._kill_at:
-                ward.kill()
-            elif fence := ward.watch(now):
-                self._keeper.do(partial(leases.fence, ward.lease, *fence))
-        while sum(not ward.retired for ward in self._wards) < self._wanted and now >= self._restart_at:
+                child.kill()
+            elif fence := child.watch(now):
+                self._renewer.do(partial(leases.fence, child.lease, *fence))
+        while sum(not child.retired for child in self._children) < self._wanted and now >= self._restart_at:
             try:
-                self._wards.append(ward := Ward(self._config, self.id))
+                self._children.append(child := ChildHandle(self._config, self.id))
             except OSError as error:  # out of memory or descriptors; the other children may be fine
                 self._failed_to_start(f"could not be started ({error})")
                 break
-            self._unclosed.add(ward.lease)
-            self._keeper.do(partial(leases.signal, self.id))
-        if self._config.burst and not (self._wards or self._wanted or self._stopping) and self._scheduler.made_work():
+            self._unclosed.add(child.lease)
+            self._renewer.do(partial(leases.signal, self.id))
+        if (
+            self._config.burst
+            and not (self._children or self._wanted or self._stopping)
+            and self._scheduler.made_work()
+        ):
             self._wanted = 1
-        return bool(self._wards or self._wanted)
+        return bool(self._children or self._wanted)
 
     def _begin_stop(self, message: str) -> None:
         log.info("%s", message)
         self._stopping, self._wanted = True, 0
-        self._keeper.do(partial(leases.signal, self.id))
-        for ward in self._wards:
-            ward.tell("stop")
+        self._renewer.do(partial(leases.signal, self.id))
+        for child in self._children:
+            child.tell("stop")
 
     def _heed(self, news: News) -> None:
         if news.draining and not self._stopping:
             self._begin_stop("draining; running jobs may take as long as they need")
-        for ward in self._wards:
-            if ward.lease in news.lost and not ward.killed:
-                log.error("the lease of process %d has expired; replacing the process", ward.pid)
-                ward.kill()
-            ward.cancel({claim: force for lease, claim, force in news.cancels if lease == ward.lease})
+        for child in self._children:
+            if child.lease in news.lost and not child.killed:
+                log.error("the lease of process %d has expired; replacing the process", child.pid)
+                child.kill()
+            child.cancel({claim: force for lease, claim, force in news.cancels if lease == child.lease})
 
-    def _bury(self, ward: Ward) -> str:
-        self._wards.remove(ward)
-        how, verdicts = ward.bury(self._core.codec)
+    def _bury(self, child: ChildHandle) -> str:
+        self._children.remove(child)
+        how, verdicts = child.bury(self._core.codec)
 
         def close() -> Plan[None]:
-            yield from leases.close_lease(ward.lease, verdicts)
-            self._unclosed.discard(ward.lease)
+            yield from leases.close_lease(child.lease, verdicts)
+            self._unclosed.discard(child.lease)
 
-        self._keeper.do(close)
+        self._renewer.do(close)
         return how
 
-    def _replace(self, ward: Ward, how: str) -> None:
-        self._ever_opened = self._ever_opened or ward.opened
-        if ward.done:
-            if self._config.burst and not ward.retired:
+    def _replace(self, child: ChildHandle, how: str) -> None:
+        self._ever_opened = self._ever_opened or child.opened
+        if child.done:
+            if self._config.burst and not child.retired:
                 self._wanted = max(0, self._wanted - 1)
-        elif ward.killed:
+        elif child.killed:
             return
-        elif ward.opened:
+        elif child.opened:
             self._restart_pause = 0
-            log.error("process %d %s", ward.pid, how)
+            log.error("process %d %s", child.pid, how)
         else:
             self._failed_to_start(f"{how} while starting; its error is above")
 
     def _failed_to_start(self, how: str) -> None:
-        if not (self._ever_opened or any(ward.opened for ward in self._wards)):
+        if not (self._ever_opened or any(child.opened for child in self._children)):
             raise FlexiqError(f"the worker's process {how}")
         self._restart_pause = min(2 * self._restart_pause + 0.5, _MAX_RESTART_SECONDS)
         self._restart_at = monotonic() + self._restart_pause

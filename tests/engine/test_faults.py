@@ -12,9 +12,9 @@ import pytest
 from flexiq_redis import LeaseLost, Queue, RedisUnavailable
 from flexiq_redis.store import leases
 from flexiq_redis.worker.attempt import Attempts
-from flexiq_redis.worker.board import Board
 from flexiq_redis.worker.held import HeldJob, Kind
 from flexiq_redis.worker.scheduler import Scheduler, release_of
+from flexiq_redis.worker.shared_status import SharedStatus
 from flexiq_redis.worker.slots import Slots
 from tests.support import tasks
 from tests.support.waiting import freeze, wait_for
@@ -243,15 +243,15 @@ def test_a_job_handed_to_a_deaf_worker_is_not_stranded(queue, server, namespace,
     assert len(journal.read("run", job)) == 1
 
 
-def test_the_board_remembers_the_highest_claim_started_whatever_the_order(queue):
-    board, descriptor = Board.create(1)
+def test_the_shared_status_remembers_the_highest_claim_started_whatever_the_order(queue):
+    status, descriptor = SharedStatus.create(1)
     os.close(descriptor)
-    slots = Slots(1, board, Attempts(queue), None, None)
+    slots = Slots(1, status, Attempts(queue), None, None)
     kind = Kind(None, {"task": "noop", "queue": "default", "timeout": 1000}, b"", tasks.noop)
     slots.ready.extend(HeldJob(kind, claim, "100", "id", b"[[]]") for claim in (11, 10))
     slots.wake()
     wait_for(lambda: len(slots.finished) == 2)
-    assert board.highest_started() == 11
+    assert status.highest_started() == 11
 
 
 @pytest.mark.own_server

@@ -21,7 +21,7 @@ _MAX_RENEW_SECONDS = 2.0
 _RETRY_SECONDS = 0.1
 
 
-class Keeper:
+class LeaseRenewer:
     def __init__(self, transport: Transport, worker: str, length: int, describe: Callable[[], Fields]) -> None:
         """`describe` gives the worker's info, with its `leases` and those of them known to be `opened`."""
         self.news: SimpleQueue[News] = SimpleQueue()

@@ -18,7 +18,7 @@ _LIFELINE = "trap '' TERM INT HUP; read _; kill -9 0"
 _STOPS = (signal.SIGTERM, signal.SIGINT)
 
 
-class Family:
+class ProcessGroup:
     def __init__(self, command: Sequence[str], **popen: Any) -> None:
         self._lifeline = subprocess.Popen(
             ["/bin/sh", "-c", _LIFELINE],
@@ -77,14 +77,14 @@ class Channel:
         return orjson.loads(self._connection.recv_bytes())
 
 
-def start_python(module: str, *descriptors: int) -> tuple[Family, Channel]:
+def start_python(module: str, *descriptors: int) -> tuple[ProcessGroup, Channel]:
     """Runs `module.main(channel, *descriptors)` in a fresh interpreter, so that no socket or lock is inherited."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         passed = (theirs.fileno(), *descriptors)
         code = f"from {module} import main; main{passed}"
-        family = Family([sys.executable, "-P", "-c", code], pass_fds=passed, stdin=subprocess.DEVNULL)
-        return family, Channel(ours.detach())
+        group = ProcessGroup([sys.executable, "-P", "-c", code], pass_fds=passed, stdin=subprocess.DEVNULL)
+        return group, Channel(ours.detach())
 
 
 def leave_signals_to_parent() -> None:

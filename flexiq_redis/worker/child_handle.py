@@ -1,4 +1,4 @@
-"""A child as its supervisor sees it: started, watched through its board, and accounted for when it ends."""
+"""A child as its supervisor sees it: started, watched through its status, and accounted for when it ends."""
 
 import os
 from contextlib import suppress
@@ -8,10 +8,10 @@ from typing import Any
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.store import claims
 from flexiq_redis.store.claims import Report
-from flexiq_redis.worker.board import DONE, GENERATION, HEARTBEAT, HELD, OPENED, Board, Busy, epoch
 from flexiq_redis.worker.config import WorkerConfig
-from flexiq_redis.worker.family import describe_exit, start_python
 from flexiq_redis.worker.logs import log
+from flexiq_redis.worker.process_group import describe_exit, start_python
+from flexiq_redis.worker.shared_status import DONE, GENERATION, HEARTBEAT, HELD, OPENED, Busy, SharedStatus, epoch
 
 _STALLED_SECONDS = 0.5
 # How long a job that was told to stop has for cleaning up.
@@ -19,20 +19,20 @@ _STOP_SECONDS = 2.0
 _REPORT_SECONDS = 30.0
 
 
-class Ward:
+class ChildHandle:
     def __init__(self, config: WorkerConfig, worker: str) -> None:
         self.lease = f"{worker}/{os.urandom(5).hex()}"
         self.retired = False
         """It claims nothing more, and another takes its place."""
         self.killed = False
         self._exit_seconds = max(config.grace_seconds, 5)
-        self._board, descriptor = Board.create(config.concurrency)
+        self._status, descriptor = SharedStatus.create(config.concurrency)
         try:
-            self._family, self._channel = start_python("flexiq_redis.worker.child", descriptor)
+            self._group, self._channel = start_python("flexiq_redis.worker.child", descriptor)
         finally:
             os.close(descriptor)
-        self.pid = self._family.process.pid
-        self._cells = self._board.cells
+        self.pid = self._group.process.pid
+        self._cells = self._status.cells
         self._cancels: dict[int, bool] = {}
         self._forced_at: dict[int, float] = {}
         self._untold: list[Any] = []
@@ -52,7 +52,7 @@ class Ward:
 
     @property
     def ended(self) -> bool:
-        return self._family.process.poll() is not None
+        return self._group.process.poll() is not None
 
     def tell(self, *message: Any) -> None:
         """Messages wait here, as a stalled child reads none and must not block its supervisor."""
@@ -67,7 +67,7 @@ class Ward:
 
     def kill(self) -> None:
         self.killed = True
-        self._family.kill()
+        self._group.kill()
 
     def _deadline(self, busy: Busy) -> float:
         forced = self._forced_at.get(busy.first) if busy.first == busy.last else None
@@ -87,14 +87,14 @@ class Ward:
         self._watch_deadlines(now, stalled)
         if self._fence_due:  # a tick after the generation was raised, so the child's writes have landed
             self._fence_due = False
-            return epoch(cells[GENERATION]), self._board.highest_started()
+            return epoch(cells[GENERATION]), self._status.highest_started()
         if stalled and self._stalled_at_beat != cells[HEARTBEAT]:
             self._stalled_at_beat, self._fence_due = cells[HEARTBEAT], True
             cells[GENERATION] += 1
         return None
 
     def _watch_deadlines(self, now: float, stalled: bool) -> None:
-        busy = self._board.busy()
+        busy = self._status.busy()
         stuck = [slot for slot in busy if now > self._deadline(slot) + _STOP_SECONDS]
         if stuck and not self.retired:
             log.warning("a job in process %d will not stop; replacing the process", self.pid)
@@ -110,9 +110,9 @@ class Ward:
 
     def bury(self, codec: Codec) -> tuple[str, list[tuple[int, int, Report]]]:
         """For a child that has ended: how, and what becomes of each job that it was running."""
-        how, now, verdicts = describe_exit(self._family.bury()), monotonic(), []
+        how, now, verdicts = describe_exit(self._group.bury()), monotonic(), []
         self._channel.close()
-        running, beat = self._board.busy(), self._cells[HEARTBEAT]
+        running, beat = self._status.busy(), self._cells[HEARTBEAT]
         for busy in running:
             if not self.killed:
                 report = claims.crashed(f"its process {how}", alone=False)

@@ -39,7 +39,7 @@ class Busy:
     deadline: float
 
 
-class Board:
+class SharedStatus:
     def __init__(self, descriptor: int, slots: int) -> None:
         self._slots = range(slots)
         self.cells = memoryview(mmap.mmap(descriptor, 8 * slot_base(slots))).cast("d")
@@ -48,7 +48,7 @@ class Board:
     def create(cls, slots: int) -> tuple[Self, int]:
         """Also returns a descriptor for the child, which the caller must close."""
         if hasattr(os, "memfd_create"):
-            descriptor = os.memfd_create("flexiq-board")
+            descriptor = os.memfd_create("flexiq-status")
         else:
             with tempfile.TemporaryFile() as file:
                 descriptor = os.dup(file.fileno())

@@ -9,7 +9,7 @@ from flexiq_redis.transport.replies import ScriptMissing
 from flexiq_redis.transport.runner import Transport
 
 
-class Line:
+class RawConnection:
     """Every method raises OSError if the connection has to be replaced."""
 
     def __init__(self, transport: Transport) -> None:
