@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from flexiq_redis.client.queue import Queue
     from flexiq_redis.client.task import Task
     from flexiq_redis.model.errors import (
+        Defer,
         DuplicateJob,
         FlexiqError,
         FormatTooNew,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
         LeaseLost,
         NotDurable,
         NotFound,
+        PayloadMismatch,
         PayloadTooLarge,
         QueueFull,
         RateLimited,
@@ -52,6 +54,7 @@ __all__ = [
     "Backoff",
     "BatchSettings",
     "Claim",
+    "Defer",
     "DuplicateJob",
     "Event",
     "EventType",
@@ -76,6 +79,7 @@ __all__ = [
     "Notice",
     "Outcome",
     "OutgoingJob",
+    "PayloadMismatch",
     "PayloadTooLarge",
     "Queue",
     "QueueFull",

@@ -41,6 +41,13 @@ class UndecodablePayload(FlexiqError):
     kind = "DataLoss"
 
 
+class PayloadMismatch(UndecodablePayload):
+    """The payload is well formed, but holds a type, field or member that this process's code does not have."""
+
+    reason = "PAYLOAD_MISMATCH"
+    kind = "FailedPrecondition"
+
+
 class KeyMissing(FlexiqError):
     """The bytes are sealed with a key that this process does not hold."""
 
@@ -89,7 +96,7 @@ class JobNotFound(NotFound):
 
 
 class DuplicateJob(FlexiqError):
-    """A transaction held a job whose unique key is taken."""
+    """The unique key is held by a job of another task or, in a transaction, by any job."""
 
     reason = "DUPLICATE_JOB"
     kind = "AlreadyExists"
@@ -144,6 +151,12 @@ class JobTimeout(BaseException):
     """Raised inside a sync task whose time is up. Like KeyboardInterrupt, it passes `except Exception`."""
 
 
+def _check_delay(delay: float | timedelta) -> None:
+    from flexiq_redis.model.units import to_ms  # which raises this module's errors
+
+    to_ms(delay, "delay")
+
+
 class Retry(FlexiqError):
     """Raise in a task to spend a retry, after `delay` or the usual backoff."""
 
@@ -151,9 +164,20 @@ class Retry(FlexiqError):
         super().__init__(message)
         self.delay = delay
         if delay is not None:
-            from flexiq_redis.model.units import to_ms  # which raises this module's errors
+            _check_delay(delay)
 
-            to_ms(delay, "delay")
+
+class Defer(FlexiqError):
+    """Raise in a task to run its job again after `delay`, without spending a retry.
+
+    With `hold_key`, no other job of its concurrency key starts until then.
+    """
+
+    def __init__(self, delay: float | timedelta = 0, *, hold_key: bool = False) -> None:
+        _check_delay(delay)
+        super().__init__(delay)
+        self.delay = delay
+        self.hold_key = hold_key
 
 
 class Reject(FlexiqError):
