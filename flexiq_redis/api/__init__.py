@@ -1,4 +1,4 @@
 """Each operation of the command line, the HTTP API and the dashboard, written once.
 
-`registry` finds them, `params` reads their parameters, `reach` says what they touch, and `wire` spells their JSON.
+`registry` finds them, `params` reads their parameters, `authorization` guards them, and `wire` spells their JSON.
 """

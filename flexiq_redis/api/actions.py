@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any
 
+from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.documents import job_document
 from flexiq_redis.api.enqueue import accept_encoded
-from flexiq_redis.api.reach import Place, Touches
 from flexiq_redis.api.registry import READERS, NoParams, Scope, operation
 from flexiq_redis.api.wire import Document, document
 from flexiq_redis.client.actions import as_call

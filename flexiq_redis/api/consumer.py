@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any
 
+from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.documents import job_document, outcomes_document
 from flexiq_redis.api.enqueue import accept_encoded
 from flexiq_redis.api.jobs import MAX_IDS
-from flexiq_redis.api.reach import Place, Touches
 from flexiq_redis.api.registry import Scope, operation
 from flexiq_redis.api.wire import Document, document, int64
 from flexiq_redis.client.queue import Queue

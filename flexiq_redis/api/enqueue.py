@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Annotated, Any
 
+from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.documents import job_document
-from flexiq_redis.api.reach import Place, Touches
 from flexiq_redis.api.registry import Scope, operation
 from flexiq_redis.api.wire import Document, document, error_document
 from flexiq_redis.client.queue import Queue

@@ -6,9 +6,9 @@ A document with a `notice` key is news of the stream itself: gap, not_found, fol
 from dataclasses import dataclass
 from typing import Annotated
 
+from flexiq_redis.api.authorization import EVERYTHING, Place, Touches
 from flexiq_redis.api.documents import status_name, waiting_name
 from flexiq_redis.api.jobs import Ids
-from flexiq_redis.api.reach import EVERYTHING, Place, Touches
 from flexiq_redis.api.registry import READERS, operation, relay
 from flexiq_redis.api.wire import Document, document, int64
 from flexiq_redis.client.events import QueueTail, follow_jobs

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
+from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.documents import job_document, outcomes_document, page_document, report_progress
-from flexiq_redis.api.reach import Place, Touches
 from flexiq_redis.api.registry import READERS, Scope, operation
 from flexiq_redis.api.wire import Document
 from flexiq_redis.client.jobs import Filter

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
 
+from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.enqueue import backoff
 from flexiq_redis.api.queues import OneQueue, OneTask
-from flexiq_redis.api.reach import Place, Touches
 from flexiq_redis.api.registry import Scope, operation
 from flexiq_redis.api.settings import change_document, settings_document, settings_from
 from flexiq_redis.api.wire import Document

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from flexiq_redis.api.reach import Place, Touches
+from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.registry import READERS, Scope, operation
 from flexiq_redis.api.wire import Document, document, int64
 from flexiq_redis.client.queue import Queue

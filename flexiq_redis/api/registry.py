@@ -11,8 +11,8 @@ from importlib import import_module
 from inspect import getdoc
 from typing import Any, Literal, TypeVar, get_type_hints
 
+from flexiq_redis.api.authorization import EVERYTHING, Touches
 from flexiq_redis.api.params import parse
-from flexiq_redis.api.reach import EVERYTHING, Touches
 from flexiq_redis.api.wire import Document
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import NotFound

@@ -5,9 +5,9 @@ from datetime import timedelta
 from typing import Annotated, Any
 
 from flexiq_redis.api.actions import just_enqueued
+from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.documents import readable
 from flexiq_redis.api.enqueue import accept_encoded, backoff
-from flexiq_redis.api.reach import Place, Touches
 from flexiq_redis.api.registry import Scope, operation
 from flexiq_redis.api.wire import Document, document, int64
 from flexiq_redis.client.queue import Queue

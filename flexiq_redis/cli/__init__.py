@@ -11,7 +11,7 @@ import click
 
 from flexiq_redis import __version__
 from flexiq_redis.cli.command import Group
-from flexiq_redis.cli.output import complain, note
+from flexiq_redis.cli.rendering.output import complain, note
 from flexiq_redis.cli.session import Session
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest
 
@@ -19,7 +19,7 @@ COMMANDS = {
     "Run": {
         "demo": "demo:demo",
         "worker": "worker:worker",
-        "redis": "local:redis",
+        "redis": "redis:redis",
     },
     "Produce": {
         "enqueue": "enqueue:enqueue",
@@ -74,7 +74,7 @@ COMMANDS = {
         "completion": "config:completion",
     },
 }
-"""By section of the help: each command's module in this package, and its name there."""
+"""By section of the help: each command's module in `commands`, and its name there."""
 
 INTERRUPTED = 130
 
@@ -89,7 +89,7 @@ class Root(Group):
         return list(_PLACES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return resolve_name(f"{__name__}.{_PLACES[cmd_name]}") if cmd_name in _PLACES else None
+        return resolve_name(f"{__name__}.commands.{_PLACES[cmd_name]}") if cmd_name in _PLACES else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

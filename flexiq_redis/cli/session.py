@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from flexiq_redis.api.wire import Document, document
-from flexiq_redis.cli import output
-from flexiq_redis.cli.backend import Backend, Direct
+from flexiq_redis.cli.backends.direct import Backend, Direct
+from flexiq_redis.cli.rendering import output
 
 if TYPE_CHECKING:
     from flexiq_redis.client.queue import Queue
@@ -89,8 +89,8 @@ class Session:
     def backend(self) -> Backend:
         if self.server is None:
             return Direct(self.queue)
-        from flexiq_redis.cli.remote import Remote
-        from flexiq_redis.cli.sealing import Sealing
+        from flexiq_redis.cli.backends.remote import Remote
+        from flexiq_redis.cli.backends.sealing import Sealing
 
         return Sealing(Remote(self.server, self.namespace, self.queue.codec), self.queue.codec)
 

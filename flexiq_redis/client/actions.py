@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
-from flexiq_redis.client.core import Core, Subject, twins
+from flexiq_redis.client.core import Core, Subject, sync_and_async
 from flexiq_redis.client.job import Job
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.model import names
@@ -96,7 +96,7 @@ class Actions(Subject):
         """What can be run, and where: the registered actions, and every task that some code has declared."""
         return (yield from self._describe((yield from settings.read()).tasks))
 
-    register, aregister = twins(_register)
-    invoke, ainvoke = twins(_invoke)
-    status, astatus = twins(_status)
-    list, alist = twins(_list)
+    register, aregister = sync_and_async(_register)
+    invoke, ainvoke = sync_and_async(_invoke)
+    status, astatus = sync_and_async(_status)
+    list, alist = sync_and_async(_list)

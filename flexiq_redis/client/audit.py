@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.job import Page
 from flexiq_redis.model.reports import AuditEntry
@@ -45,4 +45,4 @@ class Audit(Subject):
                 return Page(found, None)
             page_token = entries[-1].id
 
-    list, alist = twins(_list)
+    list, alist = sync_and_async(_list)

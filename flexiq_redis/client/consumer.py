@@ -7,7 +7,7 @@ from datetime import timedelta
 from time import monotonic
 from typing import Any
 
-from flexiq_redis.client.core import Core, Subject, twins
+from flexiq_redis.client.core import Core, Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, RedisUnavailable
 from flexiq_redis.model.job import JobInfo, Outcome
@@ -76,9 +76,9 @@ class Claim:
     def _touch(self, lease: Duration | None = None) -> Plan[None]:
         return self._checked(Consumer(self._core)._touch(self.receipt, lease=lease))
 
-    ack, aack = twins(_ack)
-    nack, anack = twins(_nack)
-    touch, atouch = twins(_touch)
+    ack, aack = sync_and_async(_ack)
+    nack, anack = sync_and_async(_nack)
+    touch, atouch = sync_and_async(_touch)
 
 
 class Consumer(Subject):
@@ -179,9 +179,9 @@ class Consumer(Subject):
         """Takes back expired claims now, and with `older_than` all made by hand that long ago. Returns how many."""
         return jobs.housekeep(None if older_than is None else to_ms(older_than, "older_than"))
 
-    claim, aclaim = twins(_claim)
-    ack, aack = twins(_ack)
-    nack, anack = twins(_nack)
-    touch, atouch = twins(_touch)
-    peek, apeek = twins(_peek)
-    reap, areap = twins(_reap)
+    claim, aclaim = sync_and_async(_claim)
+    ack, aack = sync_and_async(_ack)
+    nack, anack = sync_and_async(_nack)
+    touch, atouch = sync_and_async(_touch)
+    peek, apeek = sync_and_async(_peek)
+    reap, areap = sync_and_async(_reap)

@@ -73,7 +73,7 @@ class Subject:
         self._core = core
 
 
-def twins(
+def sync_and_async(
     plan: Callable[Concatenate[S, P], Plan[T]],
 ) -> tuple[Callable[Concatenate[S, P], T], Callable[Concatenate[S, P], Coroutine[Any, Any, T]]]:
     """The blocking method and the asyncio one that run a plan."""
@@ -89,7 +89,7 @@ def twins(
     return blocking, awaitable
 
 
-def stream_twins(
+def sync_and_async_stream(
     plan: Callable[Concatenate[S, P], Plan[object]], _item: type[T]
 ) -> tuple[Callable[Concatenate[S, P], Generator[T, None, object]], Callable[Concatenate[S, P], AsyncGenerator[T]]]:
     """The same for a plan that emits items of type `_item`."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Unpack
 
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.client.jobs import Filter, JobFilter, JobRef, Jobs, selection
 from flexiq_redis.model.errors import InvalidRequest, JobNotFound
 from flexiq_redis.model.job import JobInfo, JobStatus, Outcome, Page
@@ -96,10 +96,10 @@ class DeadLetters(Subject):
         _need_filter("purge", where, all)
         return Jobs(self._core)._change("delete", limit=limit, dry_run=dry_run, **_dead(where))
 
-    summary, asummary = twins(_summary)
-    show, ashow = twins(_show)
-    replay, areplay = twins(_replay)
-    delete, adelete = twins(_delete)
-    replay_all, areplay_all = twins(_replay_all)
-    purge, apurge = twins(_purge)
-    list, alist = twins(_list)
+    summary, asummary = sync_and_async(_summary)
+    show, ashow = sync_and_async(_show)
+    replay, areplay = sync_and_async(_replay)
+    delete, adelete = sync_and_async(_delete)
+    replay_all, areplay_all = sync_and_async(_replay_all)
+    purge, apurge = sync_and_async(_purge)
+    list, alist = sync_and_async(_list)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from flexiq_redis.client.core import Core, twins
+from flexiq_redis.client.core import Core, sync_and_async
 from flexiq_redis.client.job import Job, await_end, deadline_in, failure
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, JobNotFound, RedisUnavailable
@@ -93,7 +93,7 @@ class Flow(ABC):
             yield from _submit_behind_gate(layout, self._core)
         return FlowHandle(self._core, [draft[1] for draft in drafts], output)
 
-    delay, adelay = twins(_submit)
+    delay, adelay = sync_and_async(_submit)
 
 
 def _submit_behind_gate(layout: _Layout, core: Core) -> Plan[None]:
@@ -226,5 +226,5 @@ class FlowHandle:
         """Cancels every step that has not ended."""
         yield from jobs.operate("cancel", self._job_ids[::-1], self._core.codec, force=force, brief=True)
 
-    result, aresult = twins(_result)
-    cancel, acancel = twins(_cancel)
+    result, aresult = sync_and_async(_result)
+    cancel, acancel = sync_and_async(_cancel)

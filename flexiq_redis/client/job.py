@@ -4,7 +4,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
-from flexiq_redis.client.core import Core, twins
+from flexiq_redis.client.core import Core, sync_and_async
 from flexiq_redis.model.errors import (
     FlexiqError,
     JobCancelled,
@@ -114,9 +114,9 @@ class Job(Generic[R]):
             raise outcome.error or JobNotFound(self.id)
         return outcome.job
 
-    info, ainfo = twins(_info)
-    join, ajoin = twins(_join)
-    cancel, acancel = twins(_cancel)
+    info, ainfo = sync_and_async(_info)
+    join, ajoin = sync_and_async(_join)
+    cancel, acancel = sync_and_async(_cancel)
 
     @property
     def status(self) -> JobStatus:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
-from flexiq_redis.client.core import Subject, stream_twins, twins
+from flexiq_redis.client.core import Subject, sync_and_async, sync_and_async_stream
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, JobNotFound
 from flexiq_redis.model.job import JobInfo, JobStatus, Outcome, Page, Waiting
@@ -177,15 +177,15 @@ class Jobs(Subject):
             if cursor is None or (most and count >= most):
                 return min(count, most or count)
 
-    get, aget = twins(_get)
-    scan, ascan = stream_twins(_scan, JobInfo)
-    run, arun = twins(_run)
-    cancel, acancel = twins(_cancel)
-    delete, adelete = twins(_delete)
-    bury, abury = twins(_bury)
-    move, amove = twins(_move)
-    reschedule, areschedule = twins(_reschedule)
-    change, achange = twins(_change)
-    changing, achanging = stream_twins(_change, Progress)
+    get, aget = sync_and_async(_get)
+    scan, ascan = sync_and_async_stream(_scan, JobInfo)
+    run, arun = sync_and_async(_run)
+    cancel, acancel = sync_and_async(_cancel)
+    delete, adelete = sync_and_async(_delete)
+    bury, abury = sync_and_async(_bury)
+    move, amove = sync_and_async(_move)
+    reschedule, areschedule = sync_and_async(_reschedule)
+    change, achange = sync_and_async(_change)
+    changing, achanging = sync_and_async_stream(_change, Progress)
     """`change`, yielding its progress as it goes."""
-    list, alist = twins(_list)
+    list, alist = sync_and_async(_list)

@@ -5,7 +5,7 @@ Each `set` replaces the whole setting unless it is told to merge, and returns wh
 
 from collections.abc import Mapping, Sequence
 
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.limits import (
@@ -48,9 +48,9 @@ class Tasks(Subject):
     def _resume(self, task: str) -> Plan[None]:
         yield from settings.configure("task", names.task_name(task), "paused", None, kind="resume")
 
-    pause, apause = twins(_pause)
-    resume, aresume = twins(_resume)
-    list, alist = twins(_list)
+    pause, apause = sync_and_async(_pause)
+    resume, aresume = sync_and_async(_resume)
+    list, alist = sync_and_async(_list)
 
 
 class Overrides(Subject):
@@ -79,11 +79,11 @@ class Overrides(Subject):
             },
         )
 
-    set_task, aset_task = twins(_set_task)
-    set_queue, aset_queue = twins(_set_queue)
-    clear_task, aclear_task = twins(_clear_task)
-    clear_queue, aclear_queue = twins(_clear_queue)
-    list, alist = twins(_list)
+    set_task, aset_task = sync_and_async(_set_task)
+    set_queue, aset_queue = sync_and_async(_set_queue)
+    clear_task, aclear_task = sync_and_async(_clear_task)
+    clear_queue, aclear_queue = sync_and_async(_clear_queue)
+    list, alist = sync_and_async(_list)
 
 
 class Quotas(Subject):
@@ -96,9 +96,9 @@ class Quotas(Subject):
     def _clear(self) -> Plan[Change[Quota]]:
         return self._set(Quota())
 
-    get, aget = twins(_get)
-    clear, aclear = twins(_clear)
-    set, aset = twins(_set)
+    get, aget = sync_and_async(_get)
+    clear, aclear = sync_and_async(_clear)
+    set, aset = sync_and_async(_set)
 
 
 class Batches(Subject):
@@ -114,9 +114,9 @@ class Batches(Subject):
         """By queue and key."""
         return settings.read_batches()
 
-    remove, aremove = twins(_remove)
-    set, aset = twins(_set)
-    list, alist = twins(_list)
+    remove, aremove = sync_and_async(_remove)
+    set, aset = sync_and_async(_set)
+    list, alist = sync_and_async(_list)
 
 
 class Retentions(Subject):
@@ -140,6 +140,6 @@ class Retentions(Subject):
             raise InvalidRequest("the budget is the namespace's; set it without a queue")
         return _set("queue", names.queue_name(queue), "retention", retention, "retention", merge)
 
-    get, aget = twins(_get)
-    set, aset = twins(_set)
-    list, alist = twins(_list)
+    get, aget = sync_and_async(_get)
+    set, aset = sync_and_async(_set)
+    list, alist = sync_and_async(_list)

@@ -10,7 +10,7 @@ from flexiq_redis.client import flows
 from flexiq_redis.client.actions import Actions
 from flexiq_redis.client.audit import Audit
 from flexiq_redis.client.consumer import Consumer
-from flexiq_redis.client.core import Core, twins
+from flexiq_redis.client.core import Core, sync_and_async
 from flexiq_redis.client.dlq import DeadLetters
 from flexiq_redis.client.doctor import diagnose, locate_namespaces
 from flexiq_redis.client.events import QueueTail, follow_jobs
@@ -284,7 +284,7 @@ class Queue:
         """Enqueues a job for each tuple of arguments or JobSpec. It is not atomic: see `FlexiqError.enqueued`."""
         return self._producer.many(task, items, options)
 
-    enqueue_many, aenqueue_many = twins(_enqueue_many)
+    enqueue_many, aenqueue_many = sync_and_async(_enqueue_many)
 
     def transaction(self) -> Transaction:
         return Transaction(self._core, self._producer)
@@ -320,10 +320,10 @@ class Queue:
         """Redis's nodes, and where namespaces live: this one, those named, and those that a short search finds."""
         return locate_namespaces(self._core, namespaces, search=search)
 
-    doctor, adoctor = twins(_doctor)
-    cluster_status, acluster_status = twins(_cluster_status)
-    get_job, aget_job = twins(_get_job)
-    stats, astats = twins(_stats)
+    doctor, adoctor = sync_and_async(_doctor)
+    cluster_status, acluster_status = sync_and_async(_cluster_status)
+    get_job, aget_job = sync_and_async(_get_job)
+    stats, astats = sync_and_async(_stats)
 
     def events(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.reports import Activity, Counts, KeyCounts
@@ -66,11 +66,11 @@ class Queues(Subject):
         """What each queue has ever done, with histograms. These only rise."""
         return reports.totals()
 
-    by_task, aby_task = twins(_by_task)
-    by_key, aby_key = twins(_by_key)
-    stats, astats = twins(_stats)
-    pause, apause = twins(_pause)
-    resume, aresume = twins(_resume)
-    throughput, athroughput = twins(_throughput)
-    totals, atotals = twins(_totals)
-    list, alist = twins(_list)
+    by_task, aby_task = sync_and_async(_by_task)
+    by_key, aby_key = sync_and_async(_by_key)
+    stats, astats = sync_and_async(_stats)
+    pause, apause = sync_and_async(_pause)
+    resume, aresume = sync_and_async(_resume)
+    throughput, athroughput = sync_and_async(_throughput)
+    totals, atotals = sync_and_async(_totals)
+    list, alist = sync_and_async(_list)

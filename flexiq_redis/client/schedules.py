@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Unpack
 
-from flexiq_redis.client.core import Core, Subject, twins
+from flexiq_redis.client.core import Core, Subject, sync_and_async
 from flexiq_redis.client.job import Job
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.model import names
@@ -136,10 +136,10 @@ class Schedules(Subject):
         """A schedule that the code declares returns with the app's next release."""
         return schedules.change("delete", _name(name))
 
-    put, aput = twins(_put)
-    get, aget = twins(_get)
-    pause, apause = twins(_pause)
-    resume, aresume = twins(_resume)
-    trigger, atrigger = twins(_trigger)
-    delete, adelete = twins(_delete)
-    list, alist = twins(_list)
+    put, aput = sync_and_async(_put)
+    get, aget = sync_and_async(_get)
+    pause, apause = sync_and_async(_pause)
+    resume, aresume = sync_and_async(_resume)
+    trigger, atrigger = sync_and_async(_trigger)
+    delete, adelete = sync_and_async(_delete)
+    list, alist = sync_and_async(_list)

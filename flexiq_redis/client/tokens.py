@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.tokens import TRUST_SECONDS, Grant, Minted, ScopeDenied, Token
@@ -55,10 +55,10 @@ class Tokens(Subject):
         yield Sleep(TRUST_SECONDS)
         return token
 
-    create, acreate = twins(_create)
-    show, ashow = twins(_show)
-    revoke, arevoke = twins(_revoke)
-    list, alist = twins(_list)
+    create, acreate = sync_and_async(_create)
+    show, ashow = sync_and_async(_show)
+    revoke, arevoke = sync_and_async(_revoke)
+    list, alist = sync_and_async(_list)
 
 
 def _checked(token_id: str) -> str:

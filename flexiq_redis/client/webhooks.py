@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from flexiq_redis.client.consumer import QueueChoice, weighted
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.units import Duration, to_ms
@@ -100,8 +100,8 @@ class Webhooks(Subject):
         """Returns the webhook as it was. Its queues keep their jobs."""
         return webhooks.change("delete", _name(name))
 
-    add, aadd = twins(_add)
-    pause, apause = twins(_pause)
-    resume, aresume = twins(_resume)
-    delete, adelete = twins(_delete)
-    list, alist = twins(_list)
+    add, aadd = sync_and_async(_add)
+    pause, apause = sync_and_async(_pause)
+    resume, aresume = sync_and_async(_resume)
+    delete, adelete = sync_and_async(_delete)
+    list, alist = sync_and_async(_list)

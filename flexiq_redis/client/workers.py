@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import NotFound
 from flexiq_redis.model.reports import WorkerInfo
@@ -24,5 +24,5 @@ class Workers(Subject):
         yield from reports.drain(worker)
         return replace(found, draining=True)
 
-    drain, adrain = twins(_drain)
-    list, alist = twins(_list)
+    drain, adrain = sync_and_async(_drain)
+    list, alist = sync_and_async(_list)

@@ -1,1 +1,1 @@
-"""`flexiq-redis serve`: the operations of `flexiq_redis.api` over HTTP, behind tokens. `app` puts it together."""
+"""`flexiq-redis serve`: the HTTP API, the dashboard and the delivery of webhooks."""

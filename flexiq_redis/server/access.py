@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from flexiq_redis.api.authorization import Place, Touches, beyond_reach
 from flexiq_redis.api.enqueue import NewJob, NewJobs
-from flexiq_redis.api.reach import Place, Touches, beyond_reach
 from flexiq_redis.api.registry import relay
 from flexiq_redis.api.schedules import Named, NewSchedule
 from flexiq_redis.api.wire import Document

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any
 
 from flexiq_redis.client.actions import idempotent_id
-from flexiq_redis.client.core import Subject, twins
+from flexiq_redis.client.core import Subject, sync_and_async
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, KeyMissing
 from flexiq_redis.model.ids import new_id
@@ -116,11 +116,11 @@ class Workflows(Subject):
                 break
         return Page([report.summary(run, self._core.codec) for run in found], page_token)
 
-    create, acreate = twins(_create)
-    get, aget = twins(_get)
-    definitions, adefinitions = twins(_definitions)
-    start, astart = twins(_start)
-    status, astatus = twins(_status)
-    signal, asignal = twins(_signal)
-    cancel, acancel = twins(_cancel)
-    list, alist = twins(_list)
+    create, acreate = sync_and_async(_create)
+    get, aget = sync_and_async(_get)
+    definitions, adefinitions = sync_and_async(_definitions)
+    start, astart = sync_and_async(_start)
+    status, astatus = sync_and_async(_status)
+    signal, asignal = sync_and_async(_signal)
+    cancel, acancel = sync_and_async(_cancel)
+    list, alist = sync_and_async(_list)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from flexiq_redis.client.core import Core, stream_twins, twins
+from flexiq_redis.client.core import Core, sync_and_async, sync_and_async_stream
 from flexiq_redis.client.job import deadline_in
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, KeyMissing, RedisRefused, RedisUnavailable, ResultTimeout
@@ -144,12 +144,12 @@ class Run:
             raise RunFailed(f"run {run.id} ({run.workflow}) is {run.status}: {run.error or run.terminal}")
         return self._core.codec.decode_value(run.output or b"")
 
-    info, ainfo = twins(_info)
-    signal, asignal = twins(_signal)
-    cancel, acancel = twins(_cancel)
-    join, ajoin = twins(_join)
-    result, aresult = twins(_result)
-    follow, afollow = stream_twins(_follow, RunEvent)
+    info, ainfo = sync_and_async(_info)
+    signal, asignal = sync_and_async(_signal)
+    cancel, acancel = sync_and_async(_cancel)
+    join, ajoin = sync_and_async(_join)
+    result, aresult = sync_and_async(_result)
+    follow, afollow = sync_and_async_stream(_follow, RunEvent)
 
     @property
     def status(self) -> RunStatus:

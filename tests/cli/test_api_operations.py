@@ -7,9 +7,9 @@ import pytest
 
 from flexiq_redis import InvalidRequest, JobNotFound, Queue
 from flexiq_redis.api import params
-from flexiq_redis.api.reach import Place, beyond_reach
+from flexiq_redis.api.authorization import Place, beyond_reach
 from flexiq_redis.api.registry import find, operations
-from flexiq_redis.cli.backend import Direct
+from flexiq_redis.cli.backends.direct import Direct
 from tests.support.commands import run, run_json
 
 KEY = "k1:" + base64.b64encode(bytes(32)).decode()
@@ -107,7 +107,7 @@ def test_a_server_without_the_key_never_sees_the_plaintext(queue, monkeypatch, p
             return answer
 
     secret = "secret" + "x" * padding
-    monkeypatch.setattr("flexiq_redis.cli.remote.Remote", lambda *_: Keyless(queue))
+    monkeypatch.setattr("flexiq_redis.cli.backends.remote.Remote", lambda *_: Keyless(queue))
     monkeypatch.setenv("FLEXIQ_ENDPOINT", "unix:/unused")
     monkeypatch.setenv("FLEXIQ_ENCRYPTION_KEY", KEY)
     job_id = run_json("enqueue t --unique 1h", secret)["job"]["id"]

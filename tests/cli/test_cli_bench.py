@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from flexiq_redis import InvalidRequest, Queue, RedisFull
-from flexiq_redis.cli import bench_run
+from flexiq_redis.cli.commands import bench_run
 from flexiq_redis.store import scratch
 from tests.support.commands import Running, run, table
 from tests.support.servers import RedisServer

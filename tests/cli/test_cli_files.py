@@ -80,7 +80,7 @@ def test_one_bad_entry_stops_the_whole_transaction(queue, write, text, status, s
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\n \n// a comment\n"])
 def test_many_lines_are_enqueued_in_order(queue, write, newline, monkeypatch):
-    monkeypatch.setattr("flexiq_redis.cli.entries._BLOCK_BYTES", 7)
+    monkeypatch.setattr("flexiq_redis.cli.commands.entries._BLOCK_BYTES", 7)
     text = "\ufeff" + newline.join(f'{{"args": ["é\u2028{n}"]}}' for n in range(20))
     done = run("enqueue-many --task t --queue q --file", write(text))
     assert (done.stdout, "no running worker can take 20 jobs" in done.stderr) == ("enqueued 20 jobs\n", True)

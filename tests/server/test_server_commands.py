@@ -10,7 +10,7 @@ from ipaddress import ip_address
 import pytest
 from cryptography import x509
 
-from flexiq_redis.cli.remote import Remote
+from flexiq_redis.cli.backends.remote import Remote
 from flexiq_redis.cli.session import Server
 from flexiq_redis.model.codec import Codec
 from tests.support.certificates import Authority

@@ -7,7 +7,7 @@ from http.client import HTTPResponse
 
 import pytest
 
-from flexiq_redis.server import connection
+from flexiq_redis.server.http import connection
 from tests.support.serving import read_event
 from tests.support.waiting import wait_for
 

@@ -10,7 +10,7 @@ import pytest
 from flexiq_redis.api.params import schema, to_query
 from flexiq_redis.api.registry import operations
 from flexiq_redis.model.tokens import Scope
-from flexiq_redis.server.messages import MAX_BODY
+from flexiq_redis.server.http.messages import MAX_BODY
 from tests.support.serving import Served
 
 

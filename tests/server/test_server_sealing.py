@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from flexiq_redis import Queue, chain
-from flexiq_redis.cli import sealing
-from flexiq_redis.cli.remote import Remote
-from flexiq_redis.server.connection import Connection
+from flexiq_redis.cli.backends import sealing
+from flexiq_redis.cli.backends.remote import Remote
+from flexiq_redis.server.http.connection import Connection
 from tests.support.commands import run, run_json
 from tests.support.serving import Served
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from flexiq_redis.api.registry import find
-from flexiq_redis.server.shapes import ANSWERS
+from flexiq_redis.server.http.shapes import ANSWERS
 from tests.server.test_server_routes import send
 from tests.support.waiting import wait_for
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 
 from flexiq_redis.model.tokens import Scope
-from flexiq_redis.server.listen import Listener, Listening
+from flexiq_redis.server.http.listen import Listener, Listening
 from flexiq_redis.server.state import Server
 from tests.support.waiting import wait_for
 

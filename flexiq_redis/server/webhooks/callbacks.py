@@ -7,7 +7,7 @@ from starlette.routing import BaseRoute, Route
 from flexiq_redis.api.documents import status_name
 from flexiq_redis.model.errors import InvalidRequest, LeaseLost, RedisRefused, RedisUnavailable
 from flexiq_redis.model.job import JobInfo
-from flexiq_redis.server.messages import answer, read_object
+from flexiq_redis.server.http.messages import answer, read_object
 from flexiq_redis.server.state import Server, log
 from flexiq_redis.server.webhooks import protocol
 from flexiq_redis.store import claims, webhooks

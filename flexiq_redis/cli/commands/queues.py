@@ -1,0 +1,159 @@
+"""`queues`, `stats`, `throughput`, `pause` and `resume`."""
+
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+import click
+
+from flexiq_redis.api.wire import Document
+from flexiq_redis.cli.command import Command, command
+from flexiq_redis.cli.flags import count_option, duration_option, queue_argument, queue_option, task_option
+from flexiq_redis.cli.rendering.listing import jsonl_option, show_rows
+from flexiq_redis.cli.rendering.output import (
+    Column,
+    duration,
+    note,
+    plural,
+    print_grid,
+    print_json_lines,
+    print_table,
+    say,
+)
+from flexiq_redis.cli.session import Session
+from flexiq_redis.model.errors import RedisUnavailable
+from flexiq_redis.model.units import format_duration, parse_duration
+
+_STATES = ("pending", "running", "completed", "failed", "dead", "cancelled")
+_WAITS = ("ready", "throttled", "scheduled", "blocked", "aggregating")
+_MAX_NOTES = 5
+
+
+def _named(*keys: str) -> dict[str, Column]:
+    return {key: key for key in keys}
+
+
+def _oldest_ready(row: Document) -> str | None:
+    if "oldestReady" not in row:
+        return None
+    return format_duration(timedelta(seconds=int(parse_duration(row["oldestReady"]).total_seconds())))
+
+
+_QUEUES = _named("queue", "paused", *_STATES)
+_TASK: dict[str, Column] = {"task": "taskName"}
+_EVERY_STATE = _named("paused", *_WAITS, *_STATES[1:]) | {"oldest ready": _oldest_ready}
+_BY = {
+    "queue": ("queues.list", "queues", _named("queue") | _EVERY_STATE),
+    "task": ("queues.by_task", "tasks", _named("queue") | _TASK | _EVERY_STATE),
+    "key": ("queues.by_key", "keys", _named("queue", "key", "pending", "running", "failed")),
+}
+_THROUGHPUT = _named("queue", "finished", "completed", "dead", "cancelled", "retried") | {
+    "per minute": lambda row: f"{row['perMinute']:.1f}",
+    "mean wait": duration("meanWait"),
+    "mean run": duration("meanRun"),
+}
+
+
+class _Queues(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if len(args) > 1 and args[0] in ("pause", "resume") and not args[1].startswith("-"):
+            ctx.fail(f"{args[0]} is a command of its own: 'flexiq-redis {args[0]} QUEUE'")
+        return super().parse_args(ctx, args)
+
+
+@command("queues", "queues", "queues mail", "queues --list", cls=_Queues)
+@queue_argument(required=False)
+@click.option("--list", "listed", is_flag=True, help="A row for each queue, with whether it is paused.")
+@jsonl_option()
+def queues(session: Session, queue: str | None, listed: bool, jsonl: bool) -> None:
+    """Count jobs by state, in one queue or all."""
+    if listed or jsonl:
+        return show_rows(session, session.call("queues.list", queue=queue), "queues", _QUEUES, jsonl)
+    counts = session.call("queues.stats", queue=queue)
+    session.show(counts, lambda counts: print_grid(("state", "count"), [(state, counts[state]) for state in _STATES]))
+    if queue and not any(int(counts[state]) for state in _STATES):
+        note(f"note: queue {queue} has no jobs at present; 'queues --list' names the queues")
+
+
+def _note_unserved(rows: list[Document]) -> None:
+    stranded = [row for row in rows if int(row.get("unserved", 0))]
+    for row in stranded[:_MAX_NOTES]:
+        what = f"of task {row['taskName']} " if "taskName" in row else ""
+        hint = "" if what else "; 'stats --by task' names the tasks"
+        note(f"note: no running worker can take {plural(int(row['unserved']), 'job')} {what}in {row['queue']}{hint}")
+    if len(stranded) > _MAX_NOTES:
+        note(f"note: the same holds for {len(stranded) - _MAX_NOTES} more rows; see 'unserved' in --json")
+
+
+@command("stats", "stats", "stats --by task --watch", "stats --by key --queue mail")
+@queue_option()
+@click.option("--by", type=click.Choice(list(_BY)), default="queue", show_default=True, help="What each row is.")
+@count_option("--limit", "With --by key: how many of the fullest keys. [default: 100]")
+@click.option("--watch", is_flag=True, help="Refresh until interrupted.")
+@duration_option("--interval", "With --watch: how often.", default="2s")
+@jsonl_option()
+def stats(
+    session: Session, queue: str | None, by: str, limit: int | None, watch: bool, interval: timedelta, jsonl: bool
+) -> None:
+    """Show every state, and the age of the oldest ready job."""
+    if limit is not None and by != "key":
+        raise click.UsageError("--limit goes with --by key")
+    name, key, columns = _BY[by]
+    answer = session.call(name, queue=queue, limit=limit)
+    if not watch:
+        show_rows(session, answer, key, columns, jsonl)
+        return _note_unserved(answer[key])
+    with suppress(KeyboardInterrupt):
+        while True:
+            if session.json or jsonl:
+                print_json_lines([answer])
+            else:
+                click.clear()
+                say(time.strftime("%H:%M:%S"))
+                print_table(columns, answer[key])
+                _note_unserved(answer[key])
+            while True:
+                time.sleep(max(interval.total_seconds(), 0.05))
+                try:
+                    answer = session.call(name, queue=queue, limit=limit)
+                    break
+                except RedisUnavailable as error:
+                    note(f"flexiq-redis: {error}; trying again")
+
+
+@command("throughput", "throughput --window 10m", "throughput --window-ms 600000 --queue mail")
+@queue_option()
+@duration_option("--window", "How far back to count, up to 24h. It starts on a whole minute.", default="5m")
+@jsonl_option()
+def throughput(session: Session, queue: str | None, window: timedelta, jsonl: bool) -> None:
+    """Show finished jobs per queue, and per minute."""
+    show_rows(session, session.call("queues.throughput", queue=queue, window=window), "queues", _THROUGHPUT, jsonl)
+
+
+def _switch(session: Session, verb: str, queue: str | None, task: str | None) -> None:
+    if (queue is None) == (task is None):
+        raise click.UsageError("name either a queue, or a task with --task")
+    key, columns = ("queue", _QUEUES) if task is None else ("task", _TASK | _named("paused", *_STATES))
+    answer = session.call(f"{key}s.{verb}", queue=queue, task=task)
+    session.show(answer, lambda answer: print_table(columns, [answer[key]]))
+    if verb == "pause" and not any(int(answer[key][state]) for state in _STATES):
+        note(f"note: {key} {queue or task} has no jobs at present; check the name")
+
+
+@command("pause", "pause emails", "pause --task send_email")
+@queue_argument(required=False)
+@task_option("Pause this task, in every queue.")
+def pause(session: Session, queue: str | None, task: str | None) -> None:
+    """Start no more jobs of a queue or task.
+
+    Running jobs finish, and new ones are still accepted.
+    """
+    _switch(session, "pause", queue, task)
+
+
+@command("resume", "resume emails", "resume --task send_email")
+@queue_argument(required=False)
+@task_option("Resume this task.")
+def resume(session: Session, queue: str | None, task: str | None) -> None:
+    """Lift a pause."""
+    _switch(session, "resume", queue, task)

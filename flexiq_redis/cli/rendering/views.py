@@ -1,0 +1,80 @@
+"""How jobs are shown."""
+
+import json
+
+from flexiq_redis.api.wire import Document
+from flexiq_redis.cli.rendering.output import Column, duration, print_fields, print_table, say, word
+
+
+def status(job: Document) -> str | None:
+    return word(job.get("status"))
+
+
+def retries(job: Document) -> str | None:
+    return f"{job['retryCount']}/{job['maxRetries']}" if "retryCount" in job else None
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def payload(job: Document) -> str | None:
+    """As `enqueue --payload` takes it, and as `worker --exec` passes it on."""
+    if "args" not in job:
+        return "(encrypted)" if "payload" in job else None
+    args, kwargs = job["args"], job["kwargs"]
+    return as_json({"args": args, "kwargs": kwargs} if args and kwargs else kwargs or args)
+
+
+def _result(job: Document) -> str | None:
+    return as_json(job["returnValue"]) if "returnValue" in job else "(encrypted)" if "result" in job else None
+
+
+JOB_COLUMNS: dict[str, Column] = {
+    "id": "id",
+    "queue": "queue",
+    "task": "taskName",
+    "status": status,
+    "priority": "priority",
+    "retries": retries,
+    "created": "createdAt",
+}
+
+_DETAILS: dict[str, Column] = {
+    "waiting": lambda job: word(job.get("waiting")),
+    "due": "scheduledAt",
+    "started": "startedAt",
+    "ended": "completedAt",
+    "expires": "expiresAt",
+    "timeout": duration("timeout"),
+    "result ttl": duration("resultTtl"),
+    "worker": "worker",
+    "progress": lambda job: f"{job['progress']:g}%" if "progress" in job else None,
+    "cancel requested": lambda job: job.get("cancelRequested") or None,
+    "lost deliveries": "lostCount",
+    "replays": "replayCount",
+    "unique key": "uniqueKey",
+    "concurrency key": "concurrencyKey",
+    "batch key": "batchKey",
+    "metadata": "metadata",
+    "notes": "notes",
+    "payload": payload,
+    "result": _result,
+    "error": "error",
+    "cause": "cause",
+}
+
+
+def print_job(answer: Document) -> None:
+    print_table(JOB_COLUMNS, [answer["job"]])
+
+
+def print_job_in_full(answer: Document) -> None:
+    job = answer["job"]
+    print_job(answer)
+    say("")
+    print_fields(_DETAILS, job)
+    for failure in job.get("history", ()):
+        where = f" on {failure['worker']}" if "worker" in failure else ""
+        say("", f"attempt {failure['attempt']} at {failure['at']}{where}: {failure['error']}")
+        say(*(f"  {line}" for line in failure.get("traceback", "").splitlines()))

@@ -1,0 +1,1 @@
+"""The HTTP door to the operations of `flexiq_redis.api`. `app` puts it together."""

@@ -1,0 +1,111 @@
+"""Runs one request's plan and answers it: with a document, or with server-sent events."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from starlette import requests
+from starlette.types import Send
+
+from flexiq_redis.api.wire import Document
+from flexiq_redis.model.errors import FlexiqError
+from flexiq_redis.model.tokens import ShuttingDown
+from flexiq_redis.server.http.coalescer import Member
+from flexiq_redis.server.http.messages import PRIVATE, refusal_document
+from flexiq_redis.server.state import Server
+from flexiq_redis.store.plan import Emit, Plan, ReadBlob, Request, WriteBlob
+
+_CHECK_SECONDS = 0.5
+_PROMPT = (Member, Request, ReadBlob, WriteBlob)
+_PRIVATE = [(name.encode(), value.encode()) for name, value in PRIVATE.items()]
+_DOCUMENT = [*_PRIVATE, (b"content-type", b"application/json")]
+_STREAM = [*_PRIVATE, (b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
+
+
+@dataclass(slots=True)
+class Call:
+    server: Server
+    request: requests.Request
+    send: Send
+    secret: str
+    resumable: bool
+    tickets: Iterator[bytes] | None
+    _streaming: bool = False
+
+    async def answer(self, plan: Plan[Any], streams: bool) -> None:
+        """A stream starts with its first documents, so an earlier refusal is raised, and has its own status."""
+        try:
+            result = await self._run(plan, streams)
+        except (FlexiqError, requests.ClientDisconnect) as error:
+            if not self._streaming:
+                raise
+            if isinstance(error, FlexiqError):
+                await self._write(b"event: error\ndata: %b\n\n" % orjson.dumps(refusal_document(error)), more=False)
+            return
+        if streams:
+            return await self._write(b"event: end\n\n", more=False)
+        body = orjson.dumps(result)
+        headers = [*_DOCUMENT, (b"content-length", b"%d" % len(body))]
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self.send({"type": "http.response.body", "body": body})
+
+    async def _write(self, text: bytes, *, more: bool = True) -> None:
+        if not self._streaming:
+            self._streaming = True
+            await self.send({"type": "http.response.start", "status": 200, "headers": _STREAM})
+        await self.send({"type": "http.response.body", "body": text, "more_body": more})
+
+    async def _emit(self, documents: Sequence[Document]) -> None:
+        await self._check()
+        events = [b"data: %b\n\n" % orjson.dumps(one) for one in documents]
+        # One script's transitions share a position, so only the last of them is a place to resume from.
+        if self.resumable and events and "position" in documents[-1]:
+            events[-1] = b"id: %b\n%b" % (documents[-1]["position"].encode(), events[-1])
+        await self._write(b"".join(events))
+
+    async def _check(self) -> None:
+        """Raises unless the caller is still there, and still welcome."""
+        if self.server.closing:
+            raise ShuttingDown("the server is shutting down")
+        if await self.request.is_disconnected():
+            raise requests.ClientDisconnect
+        await self.server.authenticate(self.secret)
+
+    async def _wait(self, step: object) -> asyncio.Task[Any]:
+        """Performs a step that may take long, and returns it done."""
+        task = asyncio.create_task(self.server.queue._core.transport.aperform(step))
+        try:
+            while not (await asyncio.wait([task], timeout=_CHECK_SECONDS))[0]:
+                await self._check()
+        except BaseException:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+            raise
+        return task
+
+    async def _run(self, plan: Plan[Any], streams: bool) -> Any:
+        perform = self.server.queue._core.transport.aperform
+        resume, value, waited = plan.send, None, None
+        with closing(plan):
+            while True:
+                try:
+                    step = resume(value)
+                except StopIteration as stop:
+                    return stop.value
+                resume, value = plan.send, None
+                if isinstance(step, Emit):
+                    if streams:  # a plan that only waits may emit too
+                        await self._emit(step.items)
+                    continue
+                if waited:
+                    await self._check()
+                if self.tickets and isinstance(step, Request) and step.script.ticketed:
+                    step.ticket = next(self.tickets)
+                waited = None if isinstance(step, _PROMPT) else await self._wait(step)
+                try:
+                    value = waited.result() if waited else await perform(step)
+                except Exception as error:
+                    resume, value = plan.throw, error

@@ -1,0 +1,74 @@
+"""Where a request's credential comes from: its Authorization header, or a browser's cookie.
+
+The cookie holds the token, so any server can check it, and revoking the token ends the login.
+"""
+
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from flexiq_redis.api.params import parse
+from flexiq_redis.api.wire import document
+from flexiq_redis.model.tokens import CrossSite, Token, Unauthenticated
+from flexiq_redis.server.http.messages import answer, read_object
+from flexiq_redis.server.state import Server
+
+COOKIE = "flexiq_session"
+_LOGIN_SECONDS = 12 * 3600
+_MAX_LOGIN_BYTES = 4096
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Login:
+    token: str = ""
+
+
+def _require_dashboard(request: Request) -> None:
+    """Another origin cannot add the header without a preflight, and no preflight is ever granted."""
+    headers = request.headers
+    if headers.get("x-flexiq-dashboard") != "1":
+        raise CrossSite("a request that uses the dashboard's login needs the header X-Flexiq-Dashboard: 1")
+    # A proxy may rewrite Host, so the browser's own verdict comes first. It gives one only in a secure context.
+    if site := headers.get("sec-fetch-site"):
+        same = site == "same-origin"
+    else:
+        same = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
+    if not same:
+        raise CrossSite("the dashboard's login cannot be used from another site")
+
+
+def credential(request: Request) -> str:
+    """The secret that a request presents, still to be checked."""
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return secret.strip()
+    if COOKIE not in request.cookies:
+        raise Unauthenticated
+    _require_dashboard(request)
+    return request.cookies[COOKIE]
+
+
+def _set_cookie(request: Request, response: Response, secret: str, seconds: int) -> Response:
+    secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https://")
+    response.set_cookie(COOKIE, secret, max_age=seconds, secure=secure, httponly=True, samesite="strict")
+    return response
+
+
+def routes(server: Server) -> list[BaseRoute]:
+    def describe(token: Token) -> Response:
+        scopes = list(map(str, token.grants))
+        who = document(id=token.id, name=token.name, scopes=scopes, expires_at=token.expires_at)
+        return answer(who | document(namespace=server.queue.namespace, read_only=server.read_only))
+
+    async def session(request: Request) -> Response:
+        if request.method in ("GET", "HEAD"):
+            return describe(await server.authenticate(credential(request)))
+        _require_dashboard(request)
+        if request.method == "DELETE":
+            return _set_cookie(request, answer({}), "", 0)
+        secret = parse(_Login, await read_object(request, _MAX_LOGIN_BYTES)).token.strip()
+        return _set_cookie(request, describe(await server.authenticate(secret)), secret, _LOGIN_SECONDS)
+
+    return [Route("/session", session, methods=["GET", "POST", "DELETE"])]
