@@ -63,7 +63,7 @@ def action_document(action: Action) -> Document:
 
 def just_enqueued(queue: Queue, job_id: str) -> Plan[Document]:
     try:
-        return job_document(queue, (yield from queue.jobs._get(job_id)))
+        return job_document(queue, (yield from queue.jobs.plan_get(job_id)))
     except (JobNotFound, RedisUnavailable):
         # It is enqueued all the same, and an error here would have the caller send it again.
         return document(id=job_id, namespace=queue.namespace)
@@ -72,7 +72,7 @@ def just_enqueued(queue: Queue, job_id: str) -> Plan[Document]:
 @operation("actions.register", "PUT", "/v1/actions/{name}", Scope.ADMIN, changes=True)
 def register(queue: Queue, params: NewAction) -> Plan[Document]:
     """Register an action, or replace its definition."""
-    action = yield from queue.actions._register(
+    action = yield from queue.actions.plan_register(
         params.name,
         queue=params.queue,
         timeout=params.timeout,
@@ -87,12 +87,12 @@ def invoke(queue: Queue, params: Invocation) -> Plan[Document]:
     """Enqueue a job for an action."""
     if params.payload is not None and params.data is not None:
         raise InvalidRequest("give either payload or data")
-    template = yield from queue.actions._template(params.name, params.idempotency_key, params.priority)
+    template = yield from queue.actions.plan_template(params.name, params.idempotency_key, params.priority)
     if params.payload is None:
-        draft = queue._producer.draft(template, *as_call(params.data))
+        draft = queue.producer.draft(template, *as_call(params.data))
     else:
         draft = template, template.job_id or new_id(), accept_encoded(queue.codec, params.payload, is_call=True)
-    job = yield from queue._producer._one(draft)
+    job = yield from queue.producer.write_one(draft)
     return document(job=(yield from just_enqueued(queue, job.id)), deduplicated=job.deduplicated)
 
 
@@ -101,11 +101,11 @@ def status(queue: Queue, params: OneInvocation) -> Plan[Document]:
     """Read an invocation's job, with its result."""
     if params.wait:
         with suppress(ResultTimeout):
-            yield from queue.job(params.id)._join(params.wait)
-    return {"job": job_document(queue, (yield from queue.actions._status(params.id)), result=True)}
+            yield from queue.job(params.id).plan_join(params.wait)
+    return {"job": job_document(queue, (yield from queue.actions.plan_status(params.id)), result=True)}
 
 
 @operation("actions.list", "GET", "/v1/actions", *READERS)
 def list_actions(queue: Queue, params: NoParams) -> Plan[Document]:
     """List what can be run, and the workers that would run it."""
-    return {"actions": [action_document(action) for action in (yield from queue.actions._list())]}
+    return {"actions": [action_document(action) for action in (yield from queue.actions.plan_list())]}

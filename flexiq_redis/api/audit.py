@@ -25,7 +25,7 @@ class Listing:
 @operation("audit.list", "GET", "/v1/audit", Scope.INSPECT)
 def list_entries(queue: Queue, params: Listing) -> Plan[Document]:
     """List the audit trail, newest first."""
-    page = yield from queue.audit._list(
+    page = yield from queue.audit.plan_list(
         job=params.job,
         token_id=params.token_id,
         target=params.target,

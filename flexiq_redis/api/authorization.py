@@ -46,7 +46,7 @@ def beyond_reach(queue: Queue, touches: Touches, reaches: Callable[[Place], bool
         places += [Place(touches.destination, place.task) for place in places]
     homes: dict[str | None, str | None] = {}
     if any(place.queue is None for place in touches.new):
-        homes = {task.name: task.queue for task in (yield from queue.tasks._list())}
+        homes = {task.name: task.queue for task in (yield from queue.tasks.plan_list())}
     places += [Place(place.queue or homes.get(place.task) or "default", place.task) for place in touches.new]
     for job_id in touches.chosen_ids:
         if (place := (yield from _place_of(queue, job_id))) and not reaches(place):
@@ -56,7 +56,7 @@ def beyond_reach(queue: Queue, touches: Touches, reaches: Callable[[Place], bool
 
 def _place_of(queue: Queue, job_id: str) -> Plan[Place | None]:
     try:
-        job = yield from queue.jobs._get(job_id)
+        job = yield from queue.jobs.plan_get(job_id)
     except JobNotFound:
         return None
     return Place(job.queue, job.task)

@@ -102,7 +102,7 @@ class Reap:
 @operation("consumer.claim", "POST", "/v1/claims", Scope.CONSUME)
 def claim(queue: Queue, params: Claim) -> Plan[Document]:
     """Claim jobs. Each comes with its payload and a receipt."""
-    held = yield from queue.consumer._claim(
+    held = yield from queue.consumer.plan_claim(
         read_weights(params.queues),
         count=params.count,
         lease=None if params.endless else params.lease,
@@ -117,16 +117,18 @@ def ack(queue: Queue, params: Ack) -> Plan[Document]:
     """Complete claimed jobs."""
     consumer, receipts, worker = queue.consumer, params.receipts, params.worker
     if params.result is None:
-        plan = consumer._ack(*receipts, result=params.return_value, worker=worker)
+        plan = consumer.plan_ack(*receipts, result=params.return_value, worker=worker)
         return outcomes_document(queue, (yield from plan))
     if params.return_value is not None:
         raise InvalidRequest("give either result or returnValue")
     data = accept_encoded(queue.codec, params.result, is_call=False)
     if len(data) <= INLINE_BYTES:
-        return outcomes_document(queue, (yield from consumer._settle("ack", receipts, worker, claims.completed(data))))
+        return outcomes_document(
+            queue, (yield from consumer.plan_settle("ack", receipts, worker, claims.completed(data)))
+        )
     outcomes: list[Outcome] = []
     for receipt in receipts:
-        outcomes += yield from consumer._settle("ack", [receipt], worker, (yield from claims.completed_large(data)))
+        outcomes += yield from consumer.plan_settle("ack", [receipt], worker, (yield from claims.completed_large(data)))
     return outcomes_document(queue, outcomes)
 
 
@@ -151,9 +153,9 @@ def nack(queue: Queue, params: Nack) -> Plan[Document]:
     """Fail claimed jobs, which spends a retry, or release them, which does not."""
     if params.sealed_error is not None:
         report = _sealed_report(params, params.sealed_error)
-        plan = queue.consumer._settle("nack", params.receipts, params.worker, report)
+        plan = queue.consumer.plan_settle("nack", params.receipts, params.worker, report)
     else:
-        plan = queue.consumer._nack(
+        plan = queue.consumer.plan_nack(
             *params.receipts,
             error=params.error,
             delay=params.delay,
@@ -167,18 +169,18 @@ def nack(queue: Queue, params: Nack) -> Plan[Document]:
 @operation("consumer.touch", "POST", "/v1/claims:touch", Scope.CONSUME)
 def touch(queue: Queue, params: Touch) -> Plan[Document]:
     """Start the leases of claimed jobs afresh."""
-    plan = queue.consumer._touch(*params.receipts, lease=params.lease, worker=params.worker)
+    plan = queue.consumer.plan_touch(*params.receipts, lease=params.lease, worker=params.worker)
     return outcomes_document(queue, (yield from plan))
 
 
 @operation("consumer.peek", "GET", "/v1/claims:peek", Scope.CONSUME, Scope.READ, Scope.INSPECT)
 def peek(queue: Queue, params: Peek) -> Plan[Document]:
     """Read the jobs at the front of a queue without claiming them."""
-    found = yield from queue.consumer._peek(params.queue, count=params.count)
+    found = yield from queue.consumer.plan_peek(params.queue, count=params.count)
     return {"jobs": [job_document(queue, job) for job in found]}
 
 
 @operation("consumer.reap", "POST", "/v1/claims:reap", Scope.ADMIN, changes=True)
 def reap(queue: Queue, params: Reap) -> Plan[Document]:
     """Take back the jobs whose lease has ended."""
-    return int64(reaped=(yield from queue.consumer._reap(older_than=params.older_than)))
+    return int64(reaped=(yield from queue.consumer.plan_reap(older_than=params.older_than)))

@@ -132,7 +132,7 @@ class Drafter:
         self._last: tuple[object, Template] | None = None
 
     def draft(self, job: NewJob) -> Draft:
-        producer, options = self._queue._producer, _all_but_the_call(job)
+        producer, options = self._queue.producer, _all_but_the_call(job)
         if self._last is None or self._last[0] != options:
             self._last = options, producer.prepare(job.task_name, job.options())[1]
         template = self._last[1]
@@ -180,7 +180,7 @@ def _read_back(queue: Queue, ids: Sequence[str], jobs: Sequence[NewJob]) -> Plan
 @operation("enqueue.one", "POST", "/v1/jobs", Scope.PRODUCE)
 def enqueue_one(queue: Queue, params: NewJob) -> Plan[Document]:
     """Enqueue a job. If its id or unique key is taken, the answer is the job that holds it."""
-    handle = yield from queue._producer._one(Drafter(queue).draft(params))
+    handle = yield from queue.producer.write_one(Drafter(queue).draft(params))
     (job,) = yield from _read_back(queue, [handle.id], [params])
     return document(job=job, deduplicated=handle.deduplicated)
 
@@ -194,7 +194,7 @@ def enqueue_transaction(queue: Queue, params: NewJobs) -> Plan[Document]:
         if job.debounce is not None or job.wait_for_room is not None:
             raise InvalidRequest(f"entry {number}: a transaction can neither debounce nor wait for room")
     drafts = list(Drafter(queue).drafts(params.jobs))
-    stored_already = yield from queue._producer.write(drafts, atomic=True)
+    stored_already = yield from queue.producer.write(drafts, atomic=True)
     jobs = yield from _read_back(queue, [draft[1] for draft in drafts], params.jobs)
     return {"jobs": [job | {"deduplicated": index in stored_already} for index, job in enumerate(jobs)]}
 
@@ -214,7 +214,7 @@ def enqueue_many(queue: Queue, params: NewJobs) -> Plan[Document]:
     outcomes: list[Document] = []
     for chunk in chunks(list(Drafter(queue).drafts(params.jobs))):
         try:
-            verdicts = yield from queue._producer._write_patiently(chunk)
+            verdicts = yield from queue.producer.write_patiently(chunk)
         except FlexiqError as error:
             # While it waits for room, part of the chunk has been written already.
             unsure = isinstance(error, RedisUnavailable | NotDurable) or any(draft[0].patience for draft in chunk)

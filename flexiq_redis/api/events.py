@@ -48,10 +48,10 @@ def event_document(item: Event | Notice) -> Document:
 def tail(queue: Queue, params: Tail) -> Plan[None]:
     """Follow every transition in some queues, without end."""
     types = [name.lower().removeprefix("event_type_") for name in params.type]
-    return relay(QueueTail(queue._core, params.queue, types, params.after, notices=True).follow(), event_document)
+    return relay(QueueTail(queue.core, params.queue, types, params.after, notices=True).follow(), event_document)
 
 
 @operation("events.follow", "GET", "/v1/events:jobs", *READERS, streams=True)
 def follow(queue: Queue, params: Ids) -> Plan[None]:
     """Follow up to 100 jobs: each one's present state, then its transitions, until all have ended."""
-    return relay(follow_jobs(queue._core, params.ids, notices=True), event_document)
+    return relay(follow_jobs(queue.core, params.ids, notices=True), event_document)

@@ -33,14 +33,14 @@ def _node(node: Node) -> Document:
 @operation("health.doctor", "GET", "/v1/doctor", Scope.INSPECT)
 def doctor(queue: Queue, params: NoParams) -> Plan[Document]:
     """Check Redis's settings, the rights of its user, and that waiting jobs have workers."""
-    diagnosis = yield from queue._doctor()
+    diagnosis = yield from queue.plan_doctor()
     return {"healthy": diagnosis.healthy, "findings": [_finding(finding) for finding in diagnosis.findings]}
 
 
 @operation("health.cluster", "GET", "/v1/cluster", Scope.ADMIN)
 def cluster(queue: Queue, params: Namespaces) -> Plan[Document]:
     """List Redis's nodes, and the one that each namespace lives on."""
-    status = yield from queue._cluster_status(params.namespaces, search=params.search)
+    status = yield from queue.plan_cluster_status(params.namespaces, search=params.search)
     return document(
         kind=f"TOPOLOGY_{status.kind.upper()}",
         nodes=[_node(node) for node in status.nodes],

@@ -123,58 +123,62 @@ def get(queue: Queue, params: Get) -> Plan[Document]:
     """Read a job, with its failed attempts."""
     if params.wait:
         with suppress(ResultTimeout):
-            yield from queue.job(params.id)._join(params.wait)
-    job = yield from queue.jobs._get(params.id, payload=params.payload, result=params.result, history=True)
+            yield from queue.job(params.id).plan_join(params.wait)
+    job = yield from queue.jobs.plan_get(params.id, payload=params.payload, result=params.result, history=True)
     return {"job": job_document(queue, job, result=params.result)}
 
 
 @operation("jobs.list", "GET", "/v1/jobs", *READERS)
 def list_jobs(queue: Queue, params: JobListing) -> Plan[Document]:
     """List jobs, newest first."""
-    listing = queue.jobs._list(limit=params.limit, page_token=params.page_token, status=params.status, **params.filter)
+    listing = queue.jobs.plan_list(
+        limit=params.limit, page_token=params.page_token, status=params.status, **params.filter
+    )
     return page_document(queue, (yield from listing))
 
 
 @operation("jobs.cancel", "POST", "/v1/jobs:cancel", Scope.PRODUCE, Scope.ADMIN, changes=True)
 def cancel(queue: Queue, params: Cancel) -> Plan[Document]:
     """Cancel waiting jobs, and ask running ones to stop. A job that has ended is left as it is."""
-    return outcomes_document(queue, (yield from queue.jobs._cancel(*params.ids, force=params.force)))
+    return outcomes_document(queue, (yield from queue.jobs.plan_cancel(*params.ids, force=params.force)))
 
 
 @operation("jobs.run", "POST", "/v1/jobs:run", Scope.ADMIN, changes=True)
 def run(queue: Queue, params: Ids) -> Plan[Document]:
     """Make delayed jobs, and those waiting for a retry, due now."""
-    return outcomes_document(queue, (yield from queue.jobs._run(*params.ids)))
+    return outcomes_document(queue, (yield from queue.jobs.plan_run(*params.ids)))
 
 
 @operation("jobs.delete", "POST", "/v1/jobs:delete", Scope.ADMIN, changes=True)
 def delete(queue: Queue, params: Ids) -> Plan[Document]:
     """Delete jobs that are not running."""
-    return outcomes_document(queue, (yield from queue.jobs._delete(*params.ids)))
+    return outcomes_document(queue, (yield from queue.jobs.plan_delete(*params.ids)))
 
 
 @operation("jobs.bury", "POST", "/v1/jobs:bury", Scope.ADMIN, changes=True)
 def bury(queue: Queue, params: Ids) -> Plan[Document]:
     """Make waiting jobs dead letters."""
-    return outcomes_document(queue, (yield from queue.jobs._bury(*params.ids)))
+    return outcomes_document(queue, (yield from queue.jobs.plan_bury(*params.ids)))
 
 
 @operation("jobs.move", "POST", "/v1/jobs:move", Scope.ADMIN, changes=True)
 def move(queue: Queue, params: Move) -> Plan[Document]:
     """Move waiting jobs or dead letters to another queue."""
-    return outcomes_document(queue, (yield from queue.jobs._move(*params.ids, to=params.to)))
+    return outcomes_document(queue, (yield from queue.jobs.plan_move(*params.ids, to=params.to)))
 
 
 @operation("jobs.reschedule", "POST", "/v1/jobs:reschedule", Scope.ADMIN, changes=True)
 def reschedule(queue: Queue, params: Reschedule) -> Plan[Document]:
     """Change when waiting jobs fall due."""
-    return outcomes_document(queue, (yield from queue.jobs._reschedule(*params.ids, delay=params.delay, at=params.at)))
+    return outcomes_document(
+        queue, (yield from queue.jobs.plan_reschedule(*params.ids, delay=params.delay, at=params.at))
+    )
 
 
 @operation("jobs.change", "POST", "/v1/jobs:change", Scope.ADMIN, changes=True, streams=True)
 def change(queue: Queue, params: Change) -> Plan[None]:
     """Apply an action to every job that matches, reporting progress."""
-    plan = queue.jobs._change(
+    plan = queue.jobs.plan_change(
         params.action,
         all=params.all,
         limit=params.limit,

@@ -48,19 +48,19 @@ class NewRetention(AnyQueue):
 @operation("quota.get", "GET", "/v1/quota", Scope.INSPECT)
 def get_quota(queue: Queue, params: NoParams) -> Plan[Document]:
     """Read the namespace's quota."""
-    return {"quota": settings_document((yield from queue.quota._get()))}
+    return {"quota": settings_document((yield from queue.quota.plan_get()))}
 
 
 @operation("quota.set", "PUT", "/v1/quota", Scope.ADMIN, changes=True)
 def set_quota(queue: Queue, params: NewQuota) -> Plan[Document]:
     """Replace the namespace's quota."""
-    return change_document("quota", (yield from queue.quota._set(settings_from(Quota, params), merge=params.merge)))
+    return change_document("quota", (yield from queue.quota.plan_set(settings_from(Quota, params), merge=params.merge)))
 
 
 @operation("quota.clear", "DELETE", "/v1/quota", Scope.ADMIN, changes=True)
 def clear_quota(queue: Queue, params: NoParams) -> Plan[Document]:
     """Lift the namespace's quota."""
-    return change_document("quota", (yield from queue.quota._clear()))
+    return change_document("quota", (yield from queue.quota.plan_clear()))
 
 
 @operation("batches.list", "GET", "/v1/batches", Scope.INSPECT)
@@ -69,7 +69,7 @@ def list_batches(queue: Queue, params: AnyQueue) -> Plan[Document]:
     return {
         "batches": [
             document(queue=name, key=key) | settings_document(thresholds)
-            for (name, key), thresholds in (yield from queue.batches._list()).items()
+            for (name, key), thresholds in (yield from queue.batches.plan_list()).items()
             if params.queue in (None, name)
         ]
     }
@@ -78,14 +78,14 @@ def list_batches(queue: Queue, params: AnyQueue) -> Plan[Document]:
 @operation("batches.set", "PUT", "/v1/batches", Scope.ADMIN, changes=True)
 def set_batches(queue: Queue, params: Thresholds) -> Plan[Document]:
     """Replace the thresholds at which a queue's, or one key's, jobs are released as a batch."""
-    change = yield from queue.batches._set(params.queue, settings_from(BatchSettings, params), key=params.key)
+    change = yield from queue.batches.plan_set(params.queue, settings_from(BatchSettings, params), key=params.key)
     return change_document("batch", change, queue=params.queue, key=params.key)
 
 
 @operation("batches.remove", "DELETE", "/v1/batches", Scope.ADMIN, changes=True)
 def remove_batches(queue: Queue, params: OneBatch) -> Plan[Document]:
     """Lift a queue's, or one key's, batch thresholds."""
-    change = yield from queue.batches._remove(params.queue, key=params.key)
+    change = yield from queue.batches.plan_remove(params.queue, key=params.key)
     return change_document("batch", change, queue=params.queue, key=params.key)
 
 
@@ -93,14 +93,16 @@ def remove_batches(queue: Queue, params: OneBatch) -> Plan[Document]:
 def get_retention(queue: Queue, params: AnyQueue) -> Plan[Document]:
     """Read the retention in force for one queue, or for the namespace and each queue that has its own."""
     if params.queue is None:
-        found = yield from queue.retention._list()
+        found = yield from queue.retention.plan_list()
     else:
-        found = {params.queue: (yield from queue.retention._get(params.queue))}
+        found = {params.queue: (yield from queue.retention.plan_get(params.queue))}
     return {"retentions": [document(queue=name) | settings_document(kept) for name, kept in found.items()]}
 
 
 @operation("retention.set", "PUT", "/v1/retention", Scope.ADMIN, changes=True)
 def set_retention(queue: Queue, params: NewRetention) -> Plan[Document]:
     """Replace the namespace's retention, or a queue's. It applies to the jobs already stored too."""
-    change = yield from queue.retention._set(settings_from(Retention, params), queue=params.queue, merge=params.merge)
+    change = yield from queue.retention.plan_set(
+        settings_from(Retention, params), queue=params.queue, merge=params.merge
+    )
     return change_document("retention", change, queue=params.queue)

@@ -57,7 +57,7 @@ class Listing:
 @operation("overrides.list", "GET", "/v1/overrides", Scope.INSPECT)
 def list_overrides(queue: Queue, params: Listing) -> Plan[Document]:
     """List every override, or those of the queue and the task that are named."""
-    tasks, queues = yield from queue.overrides._list()
+    tasks, queues = yield from queue.overrides.plan_list()
     every = params.queue is None and params.task is None
     return {
         "tasks": [{"taskName": n} | settings_document(s) for n, s in tasks.items() if every or n == params.task],
@@ -70,7 +70,7 @@ def set_task(queue: Queue, params: TaskOverride) -> Plan[Document]:
     """Replace a task's override."""
     retry = backoff(params.retry_strategy, params.retry_base, params.retry_max)
     override = settings_from(TaskSettings, params, retry=retry)
-    change = yield from queue.overrides._set_task(params.task, override, merge=params.merge)
+    change = yield from queue.overrides.plan_set_task(params.task, override, merge=params.merge)
     return change_document("override", change, task_name=params.task)
 
 
@@ -78,17 +78,17 @@ def set_task(queue: Queue, params: TaskOverride) -> Plan[Document]:
 def set_queue(queue: Queue, params: QueueOverride) -> Plan[Document]:
     """Replace a queue's override."""
     override = settings_from(QueueSettings, params)
-    change = yield from queue.overrides._set_queue(params.queue, override, merge=params.merge)
+    change = yield from queue.overrides.plan_set_queue(params.queue, override, merge=params.merge)
     return change_document("override", change, queue=params.queue)
 
 
 @operation("overrides.clear_task", "DELETE", "/v1/overrides/task", Scope.ADMIN, changes=True)
 def clear_task(queue: Queue, params: OneTask) -> Plan[Document]:
     """Lift a task's override."""
-    return change_document("override", (yield from queue.overrides._clear_task(params.task)), task_name=params.task)
+    return change_document("override", (yield from queue.overrides.plan_clear_task(params.task)), task_name=params.task)
 
 
 @operation("overrides.clear_queue", "DELETE", "/v1/overrides/queue", Scope.ADMIN, changes=True)
 def clear_queue(queue: Queue, params: OneQueue) -> Plan[Document]:
     """Lift a queue's override."""
-    return change_document("override", (yield from queue.overrides._clear_queue(params.queue)), queue=params.queue)
+    return change_document("override", (yield from queue.overrides.plan_clear_queue(params.queue)), queue=params.queue)

@@ -72,20 +72,20 @@ def _activity(row: Activity) -> Document:
 @operation("queues.stats", "GET", "/v1/stats", *READERS)
 def stats(queue: Queue, params: AnyQueue) -> Plan[Document]:
     """Count the jobs of one queue, or of the whole namespace, by state."""
-    return _counts((yield from queue.queues._stats(params.queue)))
+    return _counts((yield from queue.queues.plan_stats(params.queue)))
 
 
 @operation("queues.list", "GET", "/v1/queues", Scope.INSPECT)
 def list_queues(queue: Queue, params: AnyQueue) -> Plan[Document]:
     """List queues, with their counts."""
     wanted = None if params.queue is None else queue_name(params.queue)
-    return {"queues": [_counts(row) for row in (yield from queue.queues._list()) if wanted in (None, row.queue)]}
+    return {"queues": [_counts(row) for row in (yield from queue.queues.plan_list()) if wanted in (None, row.queue)]}
 
 
 @operation("queues.by_task", "GET", "/v1/stats:byTask", Scope.INSPECT)
 def by_task(queue: Queue, params: AnyQueue) -> Plan[Document]:
     """Count jobs for each task of each queue."""
-    return {"tasks": [_counts(row) for row in (yield from queue.queues._by_task(params.queue))]}
+    return {"tasks": [_counts(row) for row in (yield from queue.queues.plan_by_task(params.queue))]}
 
 
 @operation("queues.by_key", "GET", "/v1/stats:byKey", Scope.INSPECT)
@@ -94,7 +94,7 @@ def by_key(queue: Queue, params: Keys) -> Plan[Document]:
     return {
         "keys": [
             document(queue=row.queue, key=row.key) | int64(pending=row.pending, running=row.running, failed=row.failed)
-            for row in (yield from queue.queues._by_key(params.queue, limit=params.limit))
+            for row in (yield from queue.queues.plan_by_key(params.queue, limit=params.limit))
         ]
     }
 
@@ -102,27 +102,27 @@ def by_key(queue: Queue, params: Keys) -> Plan[Document]:
 @operation("queues.throughput", "GET", "/v1/throughput", Scope.INSPECT)
 def throughput(queue: Queue, params: Throughput) -> Plan[Document]:
     """Count what each queue finished lately, in all or minute by minute."""
-    rows = yield from queue.queues._throughput(params.window, queue=params.queue, by_minute=params.by_minute)
+    rows = yield from queue.queues.plan_throughput(params.window, queue=params.queue, by_minute=params.by_minute)
     return document(window=params.window, queues=[_activity(row) for row in rows])
 
 
 @operation("queues.pause", "POST", "/v1/queues:pause", Scope.ADMIN, changes=True)
 def pause_queue(queue: Queue, params: OneQueue) -> Plan[Document]:
     """Start no more of a queue's jobs. Those running finish."""
-    yield from queue.queues._pause(params.queue)
-    return {"queue": _counts((yield from queue.queues._stats(params.queue)))}
+    yield from queue.queues.plan_pause(params.queue)
+    return {"queue": _counts((yield from queue.queues.plan_stats(params.queue)))}
 
 
 @operation("queues.resume", "POST", "/v1/queues:resume", Scope.ADMIN, changes=True)
 def resume_queue(queue: Queue, params: OneQueue) -> Plan[Document]:
     """Lift a queue's pause."""
-    yield from queue.queues._resume(params.queue)
-    return {"queue": _counts((yield from queue.queues._stats(params.queue)))}
+    yield from queue.queues.plan_resume(params.queue)
+    return {"queue": _counts((yield from queue.queues.plan_stats(params.queue)))}
 
 
 def _task(queue: Queue, task: str, *, paused: bool) -> Plan[Document]:
-    yield from queue.tasks._pause(task) if paused else queue.tasks._resume(task)
-    rows = [row for row in (yield from queue.queues._by_task()) if row.task == task]
+    yield from queue.tasks.plan_pause(task) if paused else queue.tasks.plan_resume(task)
+    rows = [row for row in (yield from queue.queues.plan_by_task()) if row.task == task]
     return {"task": {"taskName": task} | _counts(Counts.sum(rows, paused=paused))}
 
 

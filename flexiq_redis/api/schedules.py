@@ -106,43 +106,43 @@ def put(queue: Queue, params: NewSchedule) -> Plan[Document]:
         expires=params.expires_in,
     )
     cron = Cron(params.cron, params.timezone)
-    definition = queue.schedules._define(params.name, params.task_name, cron, params.overlap, params.catch_up, options)
+    definition = queue.schedules.define(params.name, params.task_name, cron, params.overlap, params.catch_up, options)
     return _one(queue, (yield from schedules.put(definition, within_limit(params.name, payload))))
 
 
 @operation("periodic.list", "GET", "/v1/periodic", Scope.INSPECT)
 def list_schedules(queue: Queue, params: ScheduleListing) -> Plan[Document]:
     """List schedules by name."""
-    found = yield from queue.schedules._list(queue=params.queue, task=params.task)
+    found = yield from queue.schedules.plan_list(queue=params.queue, task=params.task)
     return {"periodicTasks": [schedule_document(queue, schedule) for schedule in found]}
 
 
 @operation("periodic.show", "GET", "/v1/periodic/{name}", Scope.INSPECT)
 def show(queue: Queue, params: Named) -> Plan[Document]:
     """Read a schedule, with its arguments and its next five runs."""
-    return _one(queue, (yield from queue.schedules._get(params.name)))
+    return _one(queue, (yield from queue.schedules.plan_get(params.name)))
 
 
 @operation("periodic.pause", "POST", "/v1/periodic/{name}/pause", Scope.ADMIN, changes=True)
 def pause(queue: Queue, params: Named) -> Plan[Document]:
     """Stop a schedule from firing."""
-    return _one(queue, (yield from queue.schedules._pause(params.name)))
+    return _one(queue, (yield from queue.schedules.plan_pause(params.name)))
 
 
 @operation("periodic.resume", "POST", "/v1/periodic/{name}/resume", Scope.ADMIN, changes=True)
 def resume(queue: Queue, params: Named) -> Plan[Document]:
     """Let a schedule fire again, from its next tick."""
-    return _one(queue, (yield from queue.schedules._resume(params.name)))
+    return _one(queue, (yield from queue.schedules.plan_resume(params.name)))
 
 
 @operation("periodic.trigger", "POST", "/v1/periodic/{name}/trigger", Scope.ADMIN, changes=True)
 def trigger(queue: Queue, params: Named) -> Plan[Document]:
     """Enqueue one run now, without moving the schedule."""
-    job = yield from queue.schedules._trigger(params.name)
+    job = yield from queue.schedules.plan_trigger(params.name)
     return {"job": (yield from just_enqueued(queue, job.id))}
 
 
 @operation("periodic.delete", "DELETE", "/v1/periodic/{name}", Scope.ADMIN, changes=True)
 def delete(queue: Queue, params: Named) -> Plan[Document]:
     """Delete a schedule. The answer is what it was."""
-    return {"periodicTask": schedule_document(queue, (yield from queue.schedules._delete(params.name)))}
+    return {"periodicTask": schedule_document(queue, (yield from queue.schedules.plan_delete(params.name)))}

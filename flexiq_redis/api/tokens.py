@@ -39,23 +39,23 @@ def _token(queue: Queue, token: Token) -> Document:
 @operation("tokens.create", "POST", "/v1/tokens", Scope.TOKENS, changes=True)
 def create(queue: Queue, params: NewToken) -> Plan[Document]:
     """Mint a token. This answer is the only one that holds its secret."""
-    minted = yield from queue.tokens._create(params.name, params.scopes, expire_days=params.expire_days)
+    minted = yield from queue.tokens.plan_create(params.name, params.scopes, expire_days=params.expire_days)
     return {"token": _token(queue, minted.token), "secret": minted.secret}
 
 
 @operation("tokens.list", "GET", "/v1/tokens", Scope.TOKENS)
 def list_tokens(queue: Queue, params: NoParams) -> Plan[Document]:
     """List tokens, newest first, revoked and expired ones too."""
-    return {"tokens": [_token(queue, token) for token in (yield from queue.tokens._list())]}
+    return {"tokens": [_token(queue, token) for token in (yield from queue.tokens.plan_list())]}
 
 
 @operation("tokens.show", "GET", "/v1/tokens/{id}", Scope.TOKENS)
 def show(queue: Queue, params: OneToken) -> Plan[Document]:
     """Read a token."""
-    return {"token": _token(queue, (yield from queue.tokens._show(params.id)))}
+    return {"token": _token(queue, (yield from queue.tokens.plan_show(params.id)))}
 
 
 @operation("tokens.revoke", "POST", "/v1/tokens:revoke", Scope.TOKENS, changes=True)
 def revoke(queue: Queue, params: OneToken) -> Plan[Document]:
     """Revoke a token and end its streams. The tokens that it minted stay."""
-    return {"token": _token(queue, (yield from queue.tokens._revoke(params.id)))}
+    return {"token": _token(queue, (yield from queue.tokens.plan_revoke(params.id)))}

@@ -53,7 +53,7 @@ def _webhook(hook: Webhook) -> Document:
 @operation("webhooks.add", "POST", "/v1/webhooks", Scope.ADMIN, changes=True)
 def add(queue: Queue, params: NewWebhook) -> Plan[Document]:
     """Register an endpoint that is sent jobs as signed JSON-RPC calls, in place of any with that name."""
-    hook = yield from queue.webhooks._add(
+    hook = yield from queue.webhooks.plan_add(
         params.name,
         params.url,
         queues=read_weights(params.queues),
@@ -70,22 +70,22 @@ def add(queue: Queue, params: NewWebhook) -> Plan[Document]:
 @operation("webhooks.list", "GET", "/v1/webhooks", Scope.INSPECT)
 def list_webhooks(queue: Queue, params: NoParams) -> Plan[Document]:
     """List the webhooks, without their secrets."""
-    return {"webhooks": [_webhook(hook) for hook in (yield from queue.webhooks._list())]}
+    return {"webhooks": [_webhook(hook) for hook in (yield from queue.webhooks.plan_list())]}
 
 
 @operation("webhooks.pause", "POST", "/v1/webhooks:pause", Scope.ADMIN, changes=True)
 def pause(queue: Queue, params: OneWebhook) -> Plan[Document]:
     """Stop new deliveries to a webhook."""
-    return {"webhook": _webhook((yield from queue.webhooks._pause(params.name)))}
+    return {"webhook": _webhook((yield from queue.webhooks.plan_pause(params.name)))}
 
 
 @operation("webhooks.resume", "POST", "/v1/webhooks:resume", Scope.ADMIN, changes=True)
 def resume(queue: Queue, params: OneWebhook) -> Plan[Document]:
     """Deliver to a webhook again, ending any back-off."""
-    return {"webhook": _webhook((yield from queue.webhooks._resume(params.name)))}
+    return {"webhook": _webhook((yield from queue.webhooks.plan_resume(params.name)))}
 
 
 @operation("webhooks.delete", "POST", "/v1/webhooks:delete", Scope.ADMIN, changes=True)
 def delete(queue: Queue, params: OneWebhook) -> Plan[Document]:
     """Remove a webhook. Its queues keep their jobs."""
-    return {"webhook": _webhook((yield from queue.webhooks._delete(params.name)))}
+    return {"webhook": _webhook((yield from queue.webhooks.plan_delete(params.name)))}

@@ -35,10 +35,10 @@ def _worker(worker: WorkerInfo) -> Document:
 @operation("workers.list", "GET", "/v1/workers", Scope.INSPECT)
 def list_workers(queue: Queue, params: NoParams) -> Plan[Document]:
     """List the workers that have renewed their lease in time."""
-    return {"workers": [_worker(worker) for worker in (yield from queue.workers._list())]}
+    return {"workers": [_worker(worker) for worker in (yield from queue.workers.plan_list())]}
 
 
 @operation("workers.drain", "POST", "/v1/workers:drain", Scope.ADMIN, changes=True)
 def drain(queue: Queue, params: OneWorker) -> Plan[Document]:
     """Have a worker stop claiming, finish what it holds, and exit."""
-    return {"worker": _worker((yield from queue.workers._drain(params.id)))}
+    return {"worker": _worker((yield from queue.workers.plan_drain(params.id)))}

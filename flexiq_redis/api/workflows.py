@@ -177,28 +177,28 @@ def run_document(codec: Codec, run: RunInfo) -> Document:
 @operation("workflows.create", "POST", "/v1/workflows", Scope.ADMIN, changes=True)
 def create(queue: Queue, params: NewWorkflow) -> Plan[Document]:
     """Check and store a version of a workflow. Storing the same one again changes nothing."""
-    return {"workflow": workflow_document((yield from queue.workflows._create(params.definition)))}
+    return {"workflow": workflow_document((yield from queue.workflows.plan_create(params.definition)))}
 
 
 @operation("workflows.definitions", "GET", "/v1/workflows", *READERS)
 def definitions(queue: Queue, params: NoParams) -> Plan[Document]:
     """List workflows and their versions."""
-    found = yield from queue.workflows._definitions()
+    found = yield from queue.workflows.plan_definitions()
     return {"workflows": [document(name=one.name, newest=one.newest, versions=one.versions) for one in found]}
 
 
 @operation("workflows.get", "GET", "/v1/workflows/{name}", *READERS)
 def get(queue: Queue, params: OneWorkflow) -> Plan[Document]:
     """Read a workflow's definition."""
-    return {"workflow": workflow_document((yield from queue.workflows._get(params.name, version=params.version)))}
+    return {"workflow": workflow_document((yield from queue.workflows.plan_get(params.name, version=params.version)))}
 
 
 @operation("workflows.start", "POST", "/v1/workflows/{name}/runs", Scope.PRODUCE)
 def start(queue: Queue, params: NewRun) -> Plan[Document]:
     """Start a run."""
     body = _body(queue.codec, params)
-    run = yield from queue.workflows._start_encoded(params.name, body, params.version, params.idempotency_key)
-    return document(run=run_document(queue.codec, (yield from run._info())), deduplicated=run.deduplicated)
+    run = yield from queue.workflows.plan_start_encoded(params.name, body, params.version, params.idempotency_key)
+    return document(run=run_document(queue.codec, (yield from run.plan_info())), deduplicated=run.deduplicated)
 
 
 @operation("workflows.status", "GET", "/v1/runs/{id}", *READERS)
@@ -207,27 +207,27 @@ def status(queue: Queue, params: RunStatusParams) -> Plan[Document]:
     run = queue.workflows.run(params.id)
     if params.wait:
         with suppress(ResultTimeout):
-            yield from run._join(params.wait)
-    return {"run": run_document(queue.codec, (yield from run._info(outputs=params.outputs)))}
+            yield from run.plan_join(params.wait)
+    return {"run": run_document(queue.codec, (yield from run.plan_info(outputs=params.outputs)))}
 
 
 @operation("workflows.signal", "POST", "/v1/runs/{id}/signal", Scope.PRODUCE, Scope.ADMIN, changes=True)
 def signal(queue: Queue, params: Signal) -> Plan[Document]:
     """Send a run a signal. One that comes early is kept for the step that waits for it."""
-    run = yield from queue.workflows.run(params.id)._signal_encoded(params.name, _body(queue.codec, params))
+    run = yield from queue.workflows.run(params.id).plan_signal_encoded(params.name, _body(queue.codec, params))
     return {"run": run_document(queue.codec, run)}
 
 
 @operation("workflows.cancel", "POST", "/v1/runs/{id}/cancel", Scope.PRODUCE, Scope.ADMIN, changes=True)
 def cancel(queue: Queue, params: OneRun) -> Plan[Document]:
     """Cancel a run, and its step's job or run. One that has ended is left as it is."""
-    return {"run": run_document(queue.codec, (yield from queue.workflows._cancel(params.id)))}
+    return {"run": run_document(queue.codec, (yield from queue.workflows.plan_cancel(params.id)))}
 
 
 @operation("workflows.list", "GET", "/v1/runs", *READERS)
 def list_runs(queue: Queue, params: RunListing) -> Plan[Document]:
     """List runs, newest first."""
-    page = yield from queue.workflows._list(
+    page = yield from queue.workflows.plan_list(
         workflow=params.workflow, status=params.status, limit=params.limit, page_token=params.page_token
     )
     return document(runs=[run_document(queue.codec, run) for run in page.items], next_page_token=page.next_token)
@@ -236,5 +236,5 @@ def list_runs(queue: Queue, params: RunListing) -> Plan[Document]:
 @operation("workflows.follow", "GET", "/v1/runs/{id}/events", *READERS, streams=True)
 def follow(queue: Queue, params: OneRun) -> Plan[None]:
     """Follow a run: its history, then each event, until it has ended. A document with `notice` is a heartbeat."""
-    events = queue.workflows.run(params.id)._watch(None, emit=True, heartbeats=True)
+    events = queue.workflows.run(params.id).plan_watch(None, emit=True, heartbeats=True)
     return relay(events, lambda event: event_document(event) if event else {"notice": "idle"})

@@ -77,7 +77,7 @@ class Session:
             from flexiq_redis.client.queue import Queue
 
             queue = Queue()
-        queue._core.reconfigure(self.settings)
+        queue.core.reconfigure(self.settings)
         return queue
 
     def require_redis(self, what: str) -> None:

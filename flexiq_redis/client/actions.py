@@ -51,7 +51,7 @@ class Actions(Subject):
                 found.append(replace(action, workers=tuple(able)))
         return found
 
-    def _register(
+    def plan_register(
         self,
         name: str,
         *,
@@ -71,7 +71,7 @@ class Actions(Subject):
         yield from settings.configure("task", name, "action", definition, kind="action_register")
         return (yield from self._describe({name: (yield from actions.read(name))}))[0]
 
-    def _template(self, name: str, idempotency_key: str | None, priority: int | None) -> Plan[Template]:
+    def plan_template(self, name: str, idempotency_key: str | None, priority: int | None) -> Plan[Template]:
         name = action_name(name)
         job_id = None if idempotency_key is None else idempotent_id("action", name, idempotency_key)
         document = yield from actions.read(name)
@@ -81,22 +81,22 @@ class Actions(Subject):
         template = self._producer.prepare(name, given(queue=stated.get("queue"), priority=priority, job_id=job_id))[1]
         return template.extend(x=given(timeout=stated.get("timeout"), max_retries=stated.get("max_retries")))
 
-    def _invoke(
+    def plan_invoke(
         self, name: str, data: Any = None, *, idempotency_key: str | None = None, priority: int | None = None
     ) -> Plan[Job[Any]]:
         """Enqueues a job. With a key that a stored job of this action has, it returns that job instead."""
-        template = yield from self._template(name, idempotency_key, priority)
-        return (yield from self._producer._one(self._producer.draft(template, *as_call(data))))
+        template = yield from self.plan_template(name, idempotency_key, priority)
+        return (yield from self._producer.write_one(self._producer.draft(template, *as_call(data))))
 
-    def _status(self, job_id: str) -> Plan[JobInfo]:
+    def plan_status(self, job_id: str) -> Plan[JobInfo]:
         """The job that an invocation made, with its result."""
-        return jobs.read(names.text_name(job_id, "job id"), self._core.codec, result=True)
+        return jobs.read(names.text_name(job_id, "job id"), self.core.codec, result=True)
 
-    def _list(self) -> Plan[Sequence[Action]]:
+    def plan_list(self) -> Plan[Sequence[Action]]:
         """What can be run, and where: the registered actions, and every task that some code has declared."""
         return (yield from self._describe((yield from settings.read()).tasks))
 
-    register, aregister = sync_and_async(_register)
-    invoke, ainvoke = sync_and_async(_invoke)
-    status, astatus = sync_and_async(_status)
-    list, alist = sync_and_async(_list)
+    register, aregister = sync_and_async(plan_register)
+    invoke, ainvoke = sync_and_async(plan_invoke)
+    status, astatus = sync_and_async(plan_status)
+    list, alist = sync_and_async(plan_list)

@@ -12,7 +12,7 @@ from flexiq_redis.store.plan import Plan
 
 
 class Audit(Subject):
-    def _list(
+    def plan_list(
         self,
         *,
         job: str | None = None,
@@ -45,4 +45,4 @@ class Audit(Subject):
                 return Page(found, None)
             page_token = entries[-1].id
 
-    list, alist = sync_and_async(_list)
+    list, alist = sync_and_async(plan_list)

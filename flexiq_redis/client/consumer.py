@@ -44,24 +44,24 @@ class Claim:
     receipt: str
     batch: int | None
     """Claims of one call that share this number were gathered as one batch."""
-    _core: Core = field(repr=False, compare=False)
+    core: Core = field(repr=False, compare=False)
 
     @property
     def args(self) -> Sequence[Any]:
-        return self._core.codec.decode_call(self.job.payload or b"")[0]
+        return self.core.codec.decode_call(self.job.payload or b"")[0]
 
     @property
     def kwargs(self) -> Mapping[str, Any]:
-        return self._core.codec.decode_call(self.job.payload or b"")[1]
+        return self.core.codec.decode_call(self.job.payload or b"")[1]
 
     def _checked(self, plan: Plan[Sequence[Outcome]]) -> Plan[None]:
         if error := (yield from plan)[0].error:
             raise error
 
-    def _ack(self, result: Any = None) -> Plan[None]:
-        return self._checked(Consumer(self._core)._ack(self.receipt, result=result))
+    def plan_ack(self, result: Any = None) -> Plan[None]:
+        return self._checked(Consumer(self.core).plan_ack(self.receipt, result=result))
 
-    def _nack(
+    def plan_nack(
         self,
         error: str | None = None,
         *,
@@ -70,21 +70,21 @@ class Claim:
         release: bool = False,
     ) -> Plan[None]:
         return self._checked(
-            Consumer(self._core)._nack(self.receipt, error=error, delay=delay, dead=dead, release=release)
+            Consumer(self.core).plan_nack(self.receipt, error=error, delay=delay, dead=dead, release=release)
         )
 
-    def _touch(self, lease: Duration | None = None) -> Plan[None]:
-        return self._checked(Consumer(self._core)._touch(self.receipt, lease=lease))
+    def plan_touch(self, lease: Duration | None = None) -> Plan[None]:
+        return self._checked(Consumer(self.core).plan_touch(self.receipt, lease=lease))
 
-    ack, aack = sync_and_async(_ack)
-    nack, anack = sync_and_async(_nack)
-    touch, atouch = sync_and_async(_touch)
+    ack, aack = sync_and_async(plan_ack)
+    nack, anack = sync_and_async(plan_nack)
+    touch, atouch = sync_and_async(plan_touch)
 
 
 class Consumer(Subject):
     """`ack`, `nack` and `touch` take receipts, or job ids and the name they were claimed under."""
 
-    def _claim(
+    def plan_claim(
         self,
         queues: QueueChoice = "default",
         *,
@@ -104,12 +104,12 @@ class Consumer(Subject):
         reached = False
         while True:
             try:
-                haul = yield from claims.claim(chosen, worker, count, length, self._core.codec, waiting=bool(wait))
+                haul = yield from claims.claim(chosen, worker, count, length, self.core.codec, waiting=bool(wait))
                 reached, left = True, deadline - monotonic()
                 if haul.jobs:
                     batches = {i: n for n, (first, size) in enumerate(haul.groups) for i in range(first, first + size)}
                     return [
-                        Claim(job, receipt, batches.get(i), self._core) for i, (job, receipt) in enumerate(haul.jobs)
+                        Claim(job, receipt, batches.get(i), self.core) for i, (job, receipt) in enumerate(haul.jobs)
                     ]
                 if haul.more or haul.wait == 0:
                     continue
@@ -121,7 +121,9 @@ class Consumer(Subject):
                     raise
                 yield Sleep(0.1)
 
-    def _settle(self, kind: str, refs: Sequence[str], worker: str | None, report: Report) -> Plan[Sequence[Outcome]]:
+    def plan_settle(
+        self, kind: str, refs: Sequence[str], worker: str | None, report: Report
+    ) -> Plan[Sequence[Outcome]]:
         holders = [
             claims.open_receipt(ref)
             or {"id": names.text_name(ref, "a receipt or job id"), "worker": worker_name(worker)}
@@ -129,20 +131,20 @@ class Consumer(Subject):
         ]
         outcomes: list[Outcome] = []
         for first in range(0, len(holders), jobs.STEP):
-            outcomes += yield from claims.settle(kind, holders[first : first + jobs.STEP], report, self._core.codec)
+            outcomes += yield from claims.settle(kind, holders[first : first + jobs.STEP], report, self.core.codec)
         return outcomes
 
-    def _ack(self, *receipts: str, result: Any = None, worker: str | None = None) -> Plan[Sequence[Outcome]]:
-        data = self._core.codec.encode_value(result)
+    def plan_ack(self, *receipts: str, result: Any = None, worker: str | None = None) -> Plan[Sequence[Outcome]]:
+        data = self.core.codec.encode_value(result)
         if len(data) <= INLINE_BYTES:
-            return (yield from self._settle("ack", receipts, worker, claims.completed(data)))
+            return (yield from self.plan_settle("ack", receipts, worker, claims.completed(data)))
         outcomes: list[Outcome] = []
         for receipt in receipts:
             report = yield from claims.completed_large(data)
-            outcomes += yield from self._settle("ack", [receipt], worker, report)
+            outcomes += yield from self.plan_settle("ack", [receipt], worker, report)
         return outcomes
 
-    def _nack(
+    def plan_nack(
         self,
         *receipts: str,
         error: str | None = None,
@@ -158,30 +160,30 @@ class Consumer(Subject):
             raise InvalidRequest("a released job has not failed, so it takes no error")
         wait = None if delay is None else to_ms(delay, "delay")
         if release:
-            return self._settle("nack", receipts, worker, claims.released(wait))
+            return self.plan_settle("nack", receipts, worker, claims.released(wait))
         error = error or "rejected by its consumer"
         summary = error.partition("\n")[0][:MAX_SUMMARY]
-        report = claims.failed(summary, "" if error == summary else error, self._core.codec, fatal=dead, delay=wait)
-        return self._settle("nack", receipts, worker, report)
+        report = claims.failed(summary, "" if error == summary else error, self.core.codec, fatal=dead, delay=wait)
+        return self.plan_settle("nack", receipts, worker, report)
 
-    def _touch(
+    def plan_touch(
         self, *receipts: str, lease: Duration | None = None, worker: str | None = None
     ) -> Plan[Sequence[Outcome]]:
         """Starts the lease afresh, with its old length or a new one."""
         length = None if lease is None else to_ms(lease, "lease", minimum=1)
-        return self._settle("touch", receipts, worker, claims.touched(length))
+        return self.plan_settle("touch", receipts, worker, claims.touched(length))
 
-    def _peek(self, queue: str = "default", *, count: int = 1) -> Plan[Sequence[JobInfo]]:
+    def plan_peek(self, queue: str = "default", *, count: int = 1) -> Plan[Sequence[JobInfo]]:
         """The jobs at the front of a queue, with their payloads. Changes nothing."""
-        return jobs.peek(names.queue_name(queue), names.whole(count, "count", 1, 100), self._core.codec)
+        return jobs.peek(names.queue_name(queue), names.whole(count, "count", 1, 100), self.core.codec)
 
-    def _reap(self, *, older_than: Duration | None = None) -> Plan[int]:
+    def plan_reap(self, *, older_than: Duration | None = None) -> Plan[int]:
         """Takes back expired claims now, and with `older_than` all made by hand that long ago. Returns how many."""
         return jobs.housekeep(None if older_than is None else to_ms(older_than, "older_than"))
 
-    claim, aclaim = sync_and_async(_claim)
-    ack, aack = sync_and_async(_ack)
-    nack, anack = sync_and_async(_nack)
-    touch, atouch = sync_and_async(_touch)
-    peek, apeek = sync_and_async(_peek)
-    reap, areap = sync_and_async(_reap)
+    claim, aclaim = sync_and_async(plan_claim)
+    ack, aack = sync_and_async(plan_ack)
+    nack, anack = sync_and_async(plan_nack)
+    touch, atouch = sync_and_async(plan_touch)
+    peek, apeek = sync_and_async(plan_peek)
+    reap, areap = sync_and_async(plan_reap)

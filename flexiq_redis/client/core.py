@@ -58,7 +58,7 @@ class Core:
 
 class HasCore(Protocol):
     @property
-    def _core(self) -> Core: ...
+    def core(self) -> Core: ...
 
 
 S = TypeVar("S", bound=HasCore)
@@ -67,10 +67,10 @@ S = TypeVar("S", bound=HasCore)
 class Subject:
     """One area of an operator's calls, such as `queue.dlq`."""
 
-    __slots__ = ("_core",)
+    __slots__ = ("core",)
 
     def __init__(self, core: Core) -> None:
-        self._core = core
+        self.core = core
 
 
 def sync_and_async(
@@ -80,11 +80,11 @@ def sync_and_async(
 
     @wraps(plan)
     def blocking(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._core.transport.run(plan(self, *args, **kwargs))
+        return self.core.transport.run(plan(self, *args, **kwargs))
 
     @wraps(plan)
     async def awaitable(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._core.transport.arun(plan(self, *args, **kwargs))
+        return await self.core.transport.arun(plan(self, *args, **kwargs))
 
     return blocking, awaitable
 
@@ -96,10 +96,10 @@ def sync_and_async_stream(
 
     @wraps(plan)
     def blocking(self: S, /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, object]:
-        return self._core.transport.stream(plan(self, *args, **kwargs))
+        return self.core.transport.stream(plan(self, *args, **kwargs))
 
     @wraps(plan)
     def awaitable(self: S, /, *args: P.args, **kwargs: P.kwargs) -> AsyncGenerator[T]:
-        return self._core.transport.astream(plan(self, *args, **kwargs))
+        return self.core.transport.astream(plan(self, *args, **kwargs))
 
     return blocking, awaitable

@@ -50,34 +50,36 @@ class Tally:
 
 
 class DeadLetters(Subject):
-    def _summary(self, **where: Unpack[Filter]) -> Plan[Sequence[DeadGroup]]:
+    def plan_summary(self, **where: Unpack[Filter]) -> Plan[Sequence[DeadGroup]]:
         """By queue, task and error, the largest first. Where errors differ only in numbers, `#` stands for those."""
         tally, chosen, cursor = Tally(), selection(_dead(where)), None
         while True:
-            found, cursor = yield from jobs.window(chosen, cursor, jobs.STEP, self._core.codec)
+            found, cursor = yield from jobs.window(chosen, cursor, jobs.STEP, self.core.codec)
             for job in found:
                 tally.add(job.id, job.queue, job.task, job.error or "", job.finished_at or job.created_at)
             if cursor is None:
                 return tally.groups()
 
-    def _list(self, *, limit: int = 50, page_token: str | None = None, **where: Unpack[Filter]) -> Plan[Page[JobInfo]]:
+    def plan_list(
+        self, *, limit: int = 50, page_token: str | None = None, **where: Unpack[Filter]
+    ) -> Plan[Page[JobInfo]]:
         """The most recently dead first."""
-        return Jobs(self._core)._list(limit=limit, page_token=page_token, **_dead(where))
+        return Jobs(self.core).plan_list(limit=limit, page_token=page_token, **_dead(where))
 
-    def _show(self, job: JobRef, *, payload: bool = False) -> Plan[JobInfo]:
-        found = yield from Jobs(self._core)._get(job, payload=payload, history=True)
+    def plan_show(self, job: JobRef, *, payload: bool = False) -> Plan[JobInfo]:
+        found = yield from Jobs(self.core).plan_get(job, payload=payload, history=True)
         if found.status is not JobStatus.DEAD:
             raise JobNotFound(f"dead letter not found: {found.id} is {found.status}")
         return found
 
-    def _replay(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+    def plan_replay(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
         """Each keeps its id and history, and has its retries afresh."""
-        return Jobs(self._core)._operate("replay", refs)
+        return Jobs(self.core).plan_operate("replay", refs)
 
-    def _delete(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
-        return Jobs(self._core)._operate("delete", refs, states={"dead": True})
+    def plan_delete(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+        return Jobs(self.core).plan_operate("delete", refs, states={"dead": True})
 
-    def _replay_all(
+    def plan_replay_all(
         self,
         *,
         all: bool = False,
@@ -88,18 +90,18 @@ class DeadLetters(Subject):
     ) -> Plan[Progress]:
         """Replays those that match. With `spread` they fall due evenly over that time."""
         _need_filter("replay", where, all)
-        return Jobs(self._core)._change("replay", limit=limit, dry_run=dry_run, spread=spread, **_dead(where))
+        return Jobs(self.core).plan_change("replay", limit=limit, dry_run=dry_run, spread=spread, **_dead(where))
 
-    def _purge(
+    def plan_purge(
         self, *, all: bool = False, limit: int | None = None, dry_run: bool = False, **where: Unpack[Filter]
     ) -> Plan[Progress]:
         _need_filter("purge", where, all)
-        return Jobs(self._core)._change("delete", limit=limit, dry_run=dry_run, **_dead(where))
+        return Jobs(self.core).plan_change("delete", limit=limit, dry_run=dry_run, **_dead(where))
 
-    summary, asummary = sync_and_async(_summary)
-    show, ashow = sync_and_async(_show)
-    replay, areplay = sync_and_async(_replay)
-    delete, adelete = sync_and_async(_delete)
-    replay_all, areplay_all = sync_and_async(_replay_all)
-    purge, apurge = sync_and_async(_purge)
-    list, alist = sync_and_async(_list)
+    summary, asummary = sync_and_async(plan_summary)
+    show, ashow = sync_and_async(plan_show)
+    replay, areplay = sync_and_async(plan_replay)
+    delete, adelete = sync_and_async(plan_delete)
+    replay_all, areplay_all = sync_and_async(plan_replay_all)
+    purge, apurge = sync_and_async(plan_purge)
+    list, alist = sync_and_async(plan_list)

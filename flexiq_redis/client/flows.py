@@ -78,10 +78,10 @@ class Flow(ABC):
         return producer
 
     @property
-    def _core(self) -> Core:
-        return self._producer()._core
+    def core(self) -> Core:
+        return self._producer().core
 
-    def _submit(self) -> Plan["FlowHandle"]:
+    def plan_submit(self) -> Plan["FlowHandle"]:
         """Enqueues the whole flow. Either all of it runs, or none."""
         layout = _Layout(self._producer())
         output = self._lay_out(layout, _Output())
@@ -90,10 +90,10 @@ class Flow(ABC):
         if small and not layout.links:
             yield from layout.producer.write(drafts, atomic=True)
         else:
-            yield from _submit_behind_gate(layout, self._core)
-        return FlowHandle(self._core, [draft[1] for draft in drafts], output)
+            yield from _submit_behind_gate(layout, self.core)
+        return FlowHandle(self.core, [draft[1] for draft in drafts], output)
 
-    delay, adelay = sync_and_async(_submit)
+    delay, adelay = sync_and_async(plan_submit)
 
 
 def _submit_behind_gate(layout: _Layout, core: Core) -> Plan[None]:
@@ -196,7 +196,7 @@ def chord(members: Flow | Iterable[Flow], body: Flow) -> Flow:
 
 class FlowHandle:
     def __init__(self, core: Core, job_ids: Sequence[str], output: _Output) -> None:
-        self._core = core
+        self.core = core
         self._job_ids = job_ids
         self._output = output
 
@@ -207,11 +207,11 @@ class FlowHandle:
 
     @property
     def jobs(self) -> list[Job[Any]]:
-        return [Job(self._core, job_id) for job_id in self._job_ids]
+        return [Job(self.core, job_id) for job_id in self._job_ids]
 
-    def _result(self, timeout: Duration | None = None) -> Plan[Any]:
+    def plan_result(self, timeout: Duration | None = None) -> Plan[Any]:
         """Waits for the last step. If an earlier one died, raises that one's JobFailed."""
-        core, deadline, values = self._core, deadline_in(timeout), []
+        core, deadline, values = self.core, deadline_in(timeout), []
         for job_id in self._output.ids:
             job = yield from await_end(core, job_id, deadline, result=True, brief=True)
             if job.status is not JobStatus.COMPLETE:
@@ -222,9 +222,9 @@ class FlowHandle:
             values.append(core.codec.decode_value(job.result or b""))
         return [] if self._output.empty else values if self._output.many else values[0]
 
-    def _cancel(self, *, force: bool = False) -> Plan[None]:
+    def plan_cancel(self, *, force: bool = False) -> Plan[None]:
         """Cancels every step that has not ended."""
-        yield from jobs.operate("cancel", self._job_ids[::-1], self._core.codec, force=force, brief=True)
+        yield from jobs.operate("cancel", self._job_ids[::-1], self.core.codec, force=force, brief=True)
 
-    result, aresult = sync_and_async(_result)
-    cancel, acancel = sync_and_async(_cancel)
+    result, aresult = sync_and_async(plan_result)
+    cancel, acancel = sync_and_async(plan_cancel)

@@ -73,10 +73,10 @@ def failure(core: Core, job: JobInfo) -> Plan[FlexiqError]:
 
 
 class Job(Generic[R]):
-    __slots__ = ("_core", "deduplicated", "id")
+    __slots__ = ("core", "deduplicated", "id")
 
     def __init__(self, core: Core, job_id: str) -> None:
-        self._core = core
+        self.core = core
         self.id = job_id
         self.deduplicated = False
         """Whether the enqueue found this job, by its id or unique key, rather than creating it."""
@@ -90,46 +90,46 @@ class Job(Generic[R]):
     def __hash__(self) -> int:
         return hash(self.id)
 
-    def _info(self, *, payload: bool = False, result: bool = False, history: bool = False) -> Plan[JobInfo]:
+    def plan_info(self, *, payload: bool = False, result: bool = False, history: bool = False) -> Plan[JobInfo]:
         """Everything about the job, freshly read."""
-        return jobs.read(self.id, self._core.codec, payload=payload, result=result, history=history)
+        return jobs.read(self.id, self.core.codec, payload=payload, result=result, history=history)
 
     def _status(self) -> Plan[JobStatus]:
-        return (yield from self._info()).status
+        return (yield from self.plan_info()).status
 
-    def _join(self, timeout: Duration | None = None, *, result: bool = False) -> Plan[JobInfo]:
+    def plan_join(self, timeout: Duration | None = None, *, result: bool = False) -> Plan[JobInfo]:
         """Waits for the job to end, in whatever way. Raises JobNotFound or ResultTimeout."""
-        return await_end(self._core, self.id, deadline_in(timeout), result=result)
+        return await_end(self.core, self.id, deadline_in(timeout), result=result)
 
     def _value(self, timeout: Duration | None) -> Plan[Any]:
-        job = yield from await_end(self._core, self.id, deadline_in(timeout), result=True, brief=True)
+        job = yield from await_end(self.core, self.id, deadline_in(timeout), result=True, brief=True)
         if job.status is not JobStatus.COMPLETE:
-            raise (yield from failure(self._core, job))
-        return self._core.codec.decode_value(job.result or b"")
+            raise (yield from failure(self.core, job))
+        return self.core.codec.decode_value(job.result or b"")
 
-    def _cancel(self, *, force: bool = False) -> Plan[JobInfo]:
+    def plan_cancel(self, *, force: bool = False) -> Plan[JobInfo]:
         """Cancels a waiting job, or asks a running one to stop; `force` stops it as a timeout would."""
-        (outcome,) = yield from jobs.operate("cancel", [self.id], self._core.codec, force=force)
+        (outcome,) = yield from jobs.operate("cancel", [self.id], self.core.codec, force=force)
         if outcome.job is None:
             raise outcome.error or JobNotFound(self.id)
         return outcome.job
 
-    info, ainfo = sync_and_async(_info)
-    join, ajoin = sync_and_async(_join)
-    cancel, acancel = sync_and_async(_cancel)
+    info, ainfo = sync_and_async(plan_info)
+    join, ajoin = sync_and_async(plan_join)
+    cancel, acancel = sync_and_async(plan_cancel)
 
     @property
     def status(self) -> JobStatus:
-        return self._core.transport.run(self._status())
+        return self.core.transport.run(self._status())
 
     async def astatus(self) -> JobStatus:
-        return await self._core.transport.arun(self._status())
+        return await self.core.transport.arun(self._status())
 
     def result(self, timeout: Duration | None = None) -> R:
         """Waits for the return value. Raises JobFailed, JobCancelled, JobNotFound or ResultTimeout."""
-        value: R = self._core.transport.run(self._value(timeout))
+        value: R = self.core.transport.run(self._value(timeout))
         return value
 
     async def aresult(self, timeout: Duration | None = None) -> R:
-        value: R = await self._core.transport.arun(self._value(timeout))
+        value: R = await self.core.transport.arun(self._value(timeout))
         return value

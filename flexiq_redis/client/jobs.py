@@ -71,10 +71,12 @@ def ids_of(refs: Sequence[JobRef]) -> list[str]:
 class Jobs(Subject):
     """Changes by id return an outcome for each; a refusal is in it, not raised."""
 
-    def _get(self, job: JobRef, *, payload: bool = False, result: bool = False, history: bool = False) -> Plan[JobInfo]:
-        return jobs.read(ids_of([job])[0], self._core.codec, payload=payload, result=result, history=history)
+    def plan_get(
+        self, job: JobRef, *, payload: bool = False, result: bool = False, history: bool = False
+    ) -> Plan[JobInfo]:
+        return jobs.read(ids_of([job])[0], self.core.codec, payload=payload, result=result, history=history)
 
-    def _list(
+    def plan_list(
         self, *, limit: int = 50, page_token: str | None = None, **where: Unpack[JobFilter]
     ) -> Plan[Page[JobInfo]]:
         """Newest first. Each call to Redis looks at a bounded window; this makes as many as the page needs."""
@@ -82,50 +84,50 @@ class Jobs(Subject):
         cursor = None if page_token is None else chosen.cursor(page_token)
         found: list[JobInfo] = []
         while True:
-            more, cursor = yield from jobs.window(chosen, cursor, limit - len(found), self._core.codec)
+            more, cursor = yield from jobs.window(chosen, cursor, limit - len(found), self.core.codec)
             found += more
             if cursor is None or len(found) == limit:
                 return Page(found, cursor and chosen.token(cursor))
 
-    def _scan(self, **where: Unpack[JobFilter]) -> Plan[None]:
+    def plan_scan(self, **where: Unpack[JobFilter]) -> Plan[None]:
         """Every matching job, newest first, in flat memory."""
         chosen, cursor = selection(where), None
         while True:
-            found, cursor = yield from jobs.window(chosen, cursor, jobs.STEP, self._core.codec)
+            found, cursor = yield from jobs.window(chosen, cursor, jobs.STEP, self.core.codec)
             yield Emit(found)
             if cursor is None:
                 return
 
-    def _operate(self, action: Action, refs: Sequence[JobRef], **fields: Any) -> Plan[Sequence[Outcome]]:
-        return jobs.operate(action, ids_of(refs), self._core.codec, **fields)
+    def plan_operate(self, action: Action, refs: Sequence[JobRef], **fields: Any) -> Plan[Sequence[Outcome]]:
+        return jobs.operate(action, ids_of(refs), self.core.codec, **fields)
 
-    def _run(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+    def plan_run(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
         """Makes delayed jobs, and those waiting for a retry, due now."""
-        return self._operate("run", refs)
+        return self.plan_operate("run", refs)
 
-    def _cancel(self, *refs: JobRef, force: bool = False) -> Plan[Sequence[Outcome]]:
-        return self._operate("cancel", refs, force=force)
+    def plan_cancel(self, *refs: JobRef, force: bool = False) -> Plan[Sequence[Outcome]]:
+        return self.plan_operate("cancel", refs, force=force)
 
-    def _delete(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
-        return self._operate("delete", refs)
+    def plan_delete(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+        return self.plan_operate("delete", refs)
 
-    def _bury(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
+    def plan_bury(self, *refs: JobRef) -> Plan[Sequence[Outcome]]:
         """Makes waiting jobs dead letters."""
-        return self._operate("bury", refs)
+        return self.plan_operate("bury", refs)
 
-    def _move(self, *refs: JobRef, to: str) -> Plan[Sequence[Outcome]]:
-        return self._operate("move", refs, queue=names.queue_name(to))
+    def plan_move(self, *refs: JobRef, to: str) -> Plan[Sequence[Outcome]]:
+        return self.plan_operate("move", refs, queue=names.queue_name(to))
 
-    def _reschedule(
+    def plan_reschedule(
         self, *refs: JobRef, delay: Duration | None = None, at: datetime | None = None
     ) -> Plan[Sequence[Outcome]]:
         if at is not None and delay is None:
-            return self._operate("reschedule", refs, at=instant_ms(at, "at"))
+            return self.plan_operate("reschedule", refs, at=instant_ms(at, "at"))
         if delay is not None and at is None:
-            return self._operate("reschedule", refs, delay=to_ms(delay, "delay"))
+            return self.plan_operate("reschedule", refs, delay=to_ms(delay, "delay"))
         raise InvalidRequest("give either delay or at")
 
-    def _change(
+    def plan_change(
         self,
         action: Literal["run", "cancel", "delete", "bury", "move", "replay"],
         *,
@@ -152,10 +154,10 @@ class Jobs(Subject):
             step = spread_ms / max(1, (yield from self._count(chosen, left)))
         progress, cursor = Progress(), None
         while left != 0:
-            ids, cursor = yield from jobs.window_ids(chosen, cursor, left or jobs.STEP, self._core.codec)
+            ids, cursor = yield from jobs.window_ids(chosen, cursor, left or jobs.STEP, self.core.codec)
             if ids and not dry_run:
                 pace = {"offset": step * progress.matched, "step": step}
-                outcomes = yield from self._operate(action, ids, states=chosen.states, brief=True, **fields, **pace)
+                outcomes = yield from self.plan_operate(action, ids, states=chosen.states, brief=True, **fields, **pace)
                 # A job that is gone, or has moved on, since it matched is not a refusal.
                 errors = [o.error for o in outcomes if o.error and not isinstance(o.error, JobNotFound)]
                 progress = replace(
@@ -172,20 +174,20 @@ class Jobs(Subject):
     def _count(self, chosen: Selection, most: int | None) -> Plan[int]:
         count, cursor = 0, None
         while True:
-            ids, cursor = yield from jobs.window_ids(chosen, cursor, jobs.STEP, self._core.codec)
+            ids, cursor = yield from jobs.window_ids(chosen, cursor, jobs.STEP, self.core.codec)
             count += len(ids)
             if cursor is None or (most and count >= most):
                 return min(count, most or count)
 
-    get, aget = sync_and_async(_get)
-    scan, ascan = sync_and_async_stream(_scan, JobInfo)
-    run, arun = sync_and_async(_run)
-    cancel, acancel = sync_and_async(_cancel)
-    delete, adelete = sync_and_async(_delete)
-    bury, abury = sync_and_async(_bury)
-    move, amove = sync_and_async(_move)
-    reschedule, areschedule = sync_and_async(_reschedule)
-    change, achange = sync_and_async(_change)
-    changing, achanging = sync_and_async_stream(_change, Progress)
+    get, aget = sync_and_async(plan_get)
+    scan, ascan = sync_and_async_stream(plan_scan, JobInfo)
+    run, arun = sync_and_async(plan_run)
+    cancel, acancel = sync_and_async(plan_cancel)
+    delete, adelete = sync_and_async(plan_delete)
+    bury, abury = sync_and_async(plan_bury)
+    move, amove = sync_and_async(plan_move)
+    reschedule, areschedule = sync_and_async(plan_reschedule)
+    change, achange = sync_and_async(plan_change)
+    changing, achanging = sync_and_async_stream(plan_change, Progress)
     """`change`, yielding its progress as it goes."""
-    list, alist = sync_and_async(_list)
+    list, alist = sync_and_async(plan_list)

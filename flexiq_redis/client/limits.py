@@ -29,7 +29,7 @@ def _set(scope: Scope, name: str, field: str, value: S, kind: str, merge: bool =
 
 
 class Tasks(Subject):
-    def _list(self) -> Plan[Sequence[TaskInfo]]:
+    def plan_list(self) -> Plan[Sequence[TaskInfo]]:
         """Every task that is registered, overridden or paused."""
         return [
             TaskInfo(
@@ -42,32 +42,34 @@ class Tasks(Subject):
             for name, document in (yield from settings.read()).tasks.items()
         ]
 
-    def _pause(self, task: str) -> Plan[None]:
+    def plan_pause(self, task: str) -> Plan[None]:
         yield from settings.configure("task", names.task_name(task), "paused", True, kind="pause")
 
-    def _resume(self, task: str) -> Plan[None]:
+    def plan_resume(self, task: str) -> Plan[None]:
         yield from settings.configure("task", names.task_name(task), "paused", None, kind="resume")
 
-    pause, apause = sync_and_async(_pause)
-    resume, aresume = sync_and_async(_resume)
-    list, alist = sync_and_async(_list)
+    pause, apause = sync_and_async(plan_pause)
+    resume, aresume = sync_and_async(plan_resume)
+    list, alist = sync_and_async(plan_list)
 
 
 class Overrides(Subject):
-    def _set_task(self, task: str, override: TaskSettings, *, merge: bool = False) -> Plan[Change[TaskSettings]]:
+    def plan_set_task(self, task: str, override: TaskSettings, *, merge: bool = False) -> Plan[Change[TaskSettings]]:
         """Beats both the task's decorator and each job's own options, for waiting jobs too."""
         return _set("task", names.task_name(task), "override", override, "override", merge)
 
-    def _set_queue(self, queue: str, override: QueueSettings, *, merge: bool = False) -> Plan[Change[QueueSettings]]:
+    def plan_set_queue(
+        self, queue: str, override: QueueSettings, *, merge: bool = False
+    ) -> Plan[Change[QueueSettings]]:
         return _set("queue", names.queue_name(queue), "override", override, "override", merge)
 
-    def _clear_task(self, task: str) -> Plan[Change[TaskSettings]]:
-        return self._set_task(task, TaskSettings())
+    def plan_clear_task(self, task: str) -> Plan[Change[TaskSettings]]:
+        return self.plan_set_task(task, TaskSettings())
 
-    def _clear_queue(self, queue: str) -> Plan[Change[QueueSettings]]:
-        return self._set_queue(queue, QueueSettings())
+    def plan_clear_queue(self, queue: str) -> Plan[Change[QueueSettings]]:
+        return self.plan_set_queue(queue, QueueSettings())
 
-    def _list(self) -> Plan[tuple[Mapping[str, TaskSettings], Mapping[str, QueueSettings]]]:
+    def plan_list(self) -> Plan[tuple[Mapping[str, TaskSettings], Mapping[str, QueueSettings]]]:
         """The overrides of tasks, and those of queues, by name."""
         found = yield from settings.read()
         return (
@@ -79,48 +81,48 @@ class Overrides(Subject):
             },
         )
 
-    set_task, aset_task = sync_and_async(_set_task)
-    set_queue, aset_queue = sync_and_async(_set_queue)
-    clear_task, aclear_task = sync_and_async(_clear_task)
-    clear_queue, aclear_queue = sync_and_async(_clear_queue)
-    list, alist = sync_and_async(_list)
+    set_task, aset_task = sync_and_async(plan_set_task)
+    set_queue, aset_queue = sync_and_async(plan_set_queue)
+    clear_task, aclear_task = sync_and_async(plan_clear_task)
+    clear_queue, aclear_queue = sync_and_async(plan_clear_queue)
+    list, alist = sync_and_async(plan_list)
 
 
 class Quotas(Subject):
-    def _get(self) -> Plan[Quota]:
+    def plan_get(self) -> Plan[Quota]:
         return settings.unpack(Quota, (yield from settings.read()).namespace.get("quota"))
 
-    def _set(self, quota: Quota, *, merge: bool = False) -> Plan[Change[Quota]]:
+    def plan_set(self, quota: Quota, *, merge: bool = False) -> Plan[Change[Quota]]:
         return _set("namespace", "", "quota", quota, "quota", merge)
 
-    def _clear(self) -> Plan[Change[Quota]]:
-        return self._set(Quota())
+    def plan_clear(self) -> Plan[Change[Quota]]:
+        return self.plan_set(Quota())
 
-    get, aget = sync_and_async(_get)
-    clear, aclear = sync_and_async(_clear)
-    set, aset = sync_and_async(_set)
+    get, aget = sync_and_async(plan_get)
+    clear, aclear = sync_and_async(plan_clear)
+    set, aset = sync_and_async(plan_set)
 
 
 class Batches(Subject):
-    def _set(self, queue: str, thresholds: BatchSettings, *, key: str | None = None) -> Plan[Change[BatchSettings]]:
+    def plan_set(self, queue: str, thresholds: BatchSettings, *, key: str | None = None) -> Plan[Change[BatchSettings]]:
         """For one batch key, or with none for every key of the queue that has no override of its own."""
         field = "" if key is None else names.text_name(key, "batch key")
         return _set("batch", names.queue_name(queue), field, thresholds, "batches")
 
-    def _remove(self, queue: str, *, key: str | None = None) -> Plan[Change[BatchSettings]]:
-        return self._set(queue, BatchSettings(), key=key)
+    def plan_remove(self, queue: str, *, key: str | None = None) -> Plan[Change[BatchSettings]]:
+        return self.plan_set(queue, BatchSettings(), key=key)
 
-    def _list(self) -> Plan[Mapping[tuple[str, str | None], BatchSettings]]:
+    def plan_list(self) -> Plan[Mapping[tuple[str, str | None], BatchSettings]]:
         """By queue and key."""
         return settings.read_batches()
 
-    remove, aremove = sync_and_async(_remove)
-    set, aset = sync_and_async(_set)
-    list, alist = sync_and_async(_list)
+    remove, aremove = sync_and_async(plan_remove)
+    set, aset = sync_and_async(plan_set)
+    list, alist = sync_and_async(plan_list)
 
 
 class Retentions(Subject):
-    def _list(self) -> Plan[Mapping[str | None, Retention]]:
+    def plan_list(self) -> Plan[Mapping[str | None, Retention]]:
         """What is in force for the namespace (under None), and for each queue that has its own."""
         found = yield from settings.read()
         whole = settings.pack(DEFAULT_RETENTION) | found.namespace.get("retention", {})
@@ -128,11 +130,13 @@ class Retentions(Subject):
         own |= {name: d["retention"] for name, d in found.queues.items() if "retention" in d}
         return {name: settings.unpack(Retention, whole | stored) for name, stored in own.items()}
 
-    def _get(self, queue: str | None = None) -> Plan[Retention]:
-        in_force = yield from self._list()
+    def plan_get(self, queue: str | None = None) -> Plan[Retention]:
+        in_force = yield from self.plan_list()
         return in_force.get(queue and names.queue_name(queue), in_force[None])
 
-    def _set(self, retention: Retention, *, queue: str | None = None, merge: bool = False) -> Plan[Change[Retention]]:
+    def plan_set(
+        self, retention: Retention, *, queue: str | None = None, merge: bool = False
+    ) -> Plan[Change[Retention]]:
         """Applies to the jobs already stored too."""
         if queue is None:
             return _set("namespace", "", "retention", retention, "retention", merge)
@@ -140,6 +144,6 @@ class Retentions(Subject):
             raise InvalidRequest("the budget is the namespace's; set it without a queue")
         return _set("queue", names.queue_name(queue), "retention", retention, "retention", merge)
 
-    get, aget = sync_and_async(_get)
-    set, aset = sync_and_async(_set)
-    list, alist = sync_and_async(_list)
+    get, aget = sync_and_async(plan_get)
+    set, aset = sync_and_async(plan_set)
+    list, alist = sync_and_async(plan_list)

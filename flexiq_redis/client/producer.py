@@ -49,7 +49,7 @@ class Sender:
 
 class Producer:
     def __init__(self, core: Core, defaults: Fields) -> None:
-        self._core = core
+        self.core = core
         self.defaults = defaults
         self.declared: dict[str, Sender] = {}
         self._by_name: dict[str, Sender] = {}
@@ -68,7 +68,7 @@ class Producer:
         return sender, sender.template(options)
 
     def draft(self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Draft:
-        core, job_id = self._core, template.job_id or new_id()
+        core, job_id = self.core, template.job_id or new_id()
         payload = core.codec.encode_call(args, kwargs)
         if template.fingerprinted:
             key = f"auto:{core.codec.fingerprint([template.run['task'], *args], kwargs)}"
@@ -93,7 +93,7 @@ class Producer:
             sender.unregistered = None
         return verdicts
 
-    def _write_patiently(self, drafts: Sequence[Draft]) -> Plan[dict[int, Verdict]]:
+    def write_patiently(self, drafts: Sequence[Draft]) -> Plan[dict[int, Verdict]]:
         """Tries again, for as long as their senders allow, the jobs that found no room."""
         patience = max(shape.patience for shape in enqueue.templates(drafts))
         deadline, pause = monotonic() + patience, 0.005
@@ -117,28 +117,28 @@ class Producer:
     def _handle(self, job_id: str, verdict: Verdict | None) -> Job[Any]:
         if verdict and verdict.error:
             raise verdict.error
-        job: Job[Any] = Job(self._core, (verdict and verdict.existing) or job_id)
+        job: Job[Any] = Job(self.core, (verdict and verdict.existing) or job_id)
         job.deduplicated = verdict is not None
         return job
 
-    def _one(self, draft: Draft) -> Plan[Job[Any]]:
-        return self._handle(draft[1], (yield from self._write_patiently([draft])).get(0))
+    def write_one(self, draft: Draft) -> Plan[Job[Any]]:
+        return self._handle(draft[1], (yield from self.write_patiently([draft])).get(0))
 
     def send(
         self, sender: Sender, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None
     ) -> Job[Any]:
-        core = self._core
+        core = self.core
         draft = template, job_id, payload = self.draft(template, args, kwargs)
         if template.single and len(payload) <= INLINE_BYTES and sender.unregistered is None and not actor.get():
             reply = core.transport.call(template.single, job_id, payload)
             return Job(core, job_id) if reply == b"{}" else self._handle(job_id, enqueue.verdicts(reply).get(0))
-        return core.transport.run(self._one(draft))
+        return core.transport.run(self.write_one(draft))
 
     async def asend(self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Job[Any]:
         """Jobs that coroutines enqueue while a request is in flight go together in the next. None waits for company."""
         draft = self.draft(template, args, kwargs)
         if template.patience or template.durability or len(draft[2]) > INLINE_BYTES or actor.get():
-            return await self._core.transport.arun(self._one(draft))
+            return await self.core.transport.arun(self.write_one(draft))
         loop = asyncio.get_running_loop()
         if (crowd := self._crowds.get(loop)) is None:
             crowd = self._crowds[loop] = []
@@ -148,14 +148,14 @@ class Producer:
         future: asyncio.Future[Verdict | None] = loop.create_future()
         crowd.append((draft, future))
         verdict = await future
-        return Job(self._core, draft[1]) if verdict is None else self._handle(draft[1], verdict)
+        return Job(self.core, draft[1]) if verdict is None else self._handle(draft[1], verdict)
 
     async def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
         crowd = self._crowds[loop]
         while crowd:
             chunk = next(enqueue.chunks(draft for draft, _ in crowd))
             try:
-                verdicts = await self._core.transport.arun(self.write(chunk))
+                verdicts = await self.core.transport.arun(self.write(chunk))
                 count = len(chunk)
             except Exception as error:
                 # Those behind would each wait out a deadline of their own.
@@ -191,7 +191,7 @@ class Producer:
                 raise type(error)(f"item {number}: {error}") from None
 
     def _all_drafts(self, task: Any, items: Sequence[Any], options: Mapping[str, Any]) -> list[Draft]:
-        core = self._core
+        core = self.core
         if task is not None and not core.hooks.on_enqueue and JobSpec not in set(map(type, items)):
             shared = self.prepare(task, options)[1]
             if not shared.fingerprinted and shared.job_id is None:
@@ -201,13 +201,13 @@ class Producer:
 
     def many(self, task: Any, items: Iterable[Any], options: Mapping[str, Any]) -> Plan[list[Job[Any]]]:
         """On an error, its `enqueued` holds the jobs that were accepted."""
-        core = self._core
+        core = self.core
         accepted: list[Job[Any]] = []
         try:
             # What is in memory anyway is checked whole, so that a bad item leaves nothing written.
             whole = isinstance(items, Sequence) and self._all_drafts(task, items, options)
             for chunk in enqueue.chunks(whole or self.drafts(task, items, options)):
-                verdicts = yield from self._write_patiently(chunk)
+                verdicts = yield from self.write_patiently(chunk)
                 if not verdicts:
                     accepted += [Job(core, draft[1]) for draft in chunk]
                     continue

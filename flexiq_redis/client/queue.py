@@ -88,8 +88,8 @@ class Queue:
         keys = encryption_key or os.environ.get("FLEXIQ_ENCRYPTION_KEY")
         self.codec = Codec(max_bytes=max_payload, keyring=Keyring.parse(keys) if keys else None)
         settings = Settings(url, namespace, tls_ca, tls_cert, tls_key)
-        self._core = core = Core(settings, self.codec, to_ms(timeout, "timeout", minimum=1) / 1000)
-        self._producer = Producer(core, given(replicas=replicas, fsync=fsync))
+        self.core = core = Core(settings, self.codec, to_ms(timeout, "timeout", minimum=1) / 1000)
+        self.producer = Producer(core, given(replicas=replicas, fsync=fsync))
         self.registry: dict[str, AnyTask] = {}
         """The declared tasks, by name and by alias."""
         self.jobs = Jobs(core)
@@ -105,18 +105,18 @@ class Queue:
         self.audit = Audit(core)
         self.tokens = Tokens(core)
         self.webhooks = Webhooks(core)
-        self.schedules = Schedules(core, self._producer)
-        self.actions = Actions(core, self._producer)
+        self.schedules = Schedules(core, self.producer)
+        self.actions = Actions(core, self.producer)
 
     @cached_property
     def workflows(self) -> "Workflows":
         # By name: it is a layer above this one, and a program that has no workflows never loads it.
-        subject: Workflows = resolve_name("flexiq_redis.workflows.front:Workflows")(self._core)
+        subject: Workflows = resolve_name("flexiq_redis.workflows.front:Workflows")(self.core)
         return subject
 
     @property
     def namespace(self) -> str:
-        return self._core.namespace
+        return self.core.namespace
 
     def configure(
         self,
@@ -128,13 +128,13 @@ class Queue:
         tls_key: str | None = None,
     ) -> None:
         """Points the queue, and its tasks, somewhere else. What is not given stays."""
-        self._core.reconfigure(Settings(url, namespace, tls_ca, tls_cert, tls_key))
+        self.core.reconfigure(Settings(url, namespace, tls_ca, tls_cert, tls_key))
         for task in self.registry.values():
             task._sender.unregistered = task.defaults
 
     def close(self) -> None:
         """Closes idle connections. The queue reconnects if it is used again."""
-        self._core.close()
+        self.core.close()
 
     def __enter__(self) -> Self:
         return self
@@ -145,7 +145,7 @@ class Queue:
     def _declare(
         self, function: Callable[..., Any], options: TaskOptions, batch: BatchSettings | None = None
     ) -> AnyTask:
-        task: AnyTask = Task(self._producer, function, options, batch)
+        task: AnyTask = Task(self.producer, function, options, batch)
         for name in (task.name, *task.aliases):
             if name.startswith(BUILT_IN):
                 raise InvalidRequest(
@@ -154,7 +154,7 @@ class Queue:
             if (other := self.registry.get(name)) and not task.redefines(other):
                 raise InvalidRequest(f"two tasks are named {name!r}; give one another name")
         self.registry.update(dict.fromkeys((task.name, *task.aliases), task))
-        self._producer.declared[task.name] = task._sender
+        self.producer.declared[task.name] = task._sender
         self.codec.learn(function)
         return task
 
@@ -238,23 +238,23 @@ class Queue:
         self.codec.register_type(cls, encode, decode, name=name)
 
     def add_middleware(self, middleware: Middleware) -> None:
-        self._core.hooks.add_middleware(middleware)
+        self.core.hooks.add_middleware(middleware)
 
     def on_enqueue(self, hook: F) -> F:
         """This and the other `on_` decorators add one function, called like `Middleware`'s method of that name."""
-        return self._core.hooks.add("on_enqueue", hook)
+        return self.core.hooks.add("on_enqueue", hook)
 
     def on_start(self, hook: F) -> F:
-        return self._core.hooks.add("on_start", hook)
+        return self.core.hooks.add("on_start", hook)
 
     def on_outcome(self, hook: F) -> F:
-        return self._core.hooks.add("on_outcome", hook)
+        return self.core.hooks.add("on_outcome", hook)
 
     def on_worker_start(self, hook: F) -> F:
-        return self._core.hooks.add("on_worker_start", hook)
+        return self.core.hooks.add("on_worker_start", hook)
 
     def on_worker_stop(self, hook: F) -> F:
-        return self._core.hooks.add("on_worker_stop", hook)
+        return self.core.hooks.add("on_worker_stop", hook)
 
     def enqueue(
         self,
@@ -263,8 +263,8 @@ class Queue:
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
-        sender, template = self._producer.prepare(task, options)
-        return self._producer.send(sender, template, args, kwargs)
+        sender, template = self.producer.prepare(task, options)
+        return self.producer.send(sender, template, args, kwargs)
 
     async def aenqueue(
         self,
@@ -273,21 +273,21 @@ class Queue:
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[JobOptions],
     ) -> Job[Any]:
-        return await self._producer.asend(self._producer.prepare(task, options)[1], args, kwargs)
+        return await self.producer.asend(self.producer.prepare(task, options)[1], args, kwargs)
 
-    def _enqueue_many(
+    def plan_enqueue_many(
         self,
         task: AnyTask | str | None,
         items: Iterable[Sequence[Any] | JobSpec],
         **options: Unpack[JobOptions],
     ) -> Plan[list[Job[Any]]]:
         """Enqueues a job for each tuple of arguments or JobSpec. It is not atomic: see `FlexiqError.enqueued`."""
-        return self._producer.many(task, items, options)
+        return self.producer.many(task, items, options)
 
-    enqueue_many, aenqueue_many = sync_and_async(_enqueue_many)
+    enqueue_many, aenqueue_many = sync_and_async(plan_enqueue_many)
 
     def transaction(self) -> Transaction:
-        return Transaction(self._core, self._producer)
+        return Transaction(self.core, self.producer)
 
     def signature(
         self,
@@ -297,33 +297,33 @@ class Queue:
         **options: Unpack[JobOptions],
     ) -> flows.Signature:
         """`task.s(…)` by name."""
-        template = self._producer.prepare(task, options)[1]
-        return flows.Signature(self._producer, template, args, kwargs or {}, takes_input=True)
+        template = self.producer.prepare(task, options)[1]
+        return flows.Signature(self.producer, template, args, kwargs or {}, takes_input=True)
 
     def job(self, job_id: str) -> Job[Any]:
         """A handle on a job, without asking Redis whether it exists."""
-        return Job(self._core, ids_of([job_id])[0])
+        return Job(self.core, ids_of([job_id])[0])
 
-    def _get_job(self, job_id: str) -> Plan[Job[Any]]:
+    def plan_get_job(self, job_id: str) -> Plan[Job[Any]]:
         """A handle on a stored job. Raises JobNotFound."""
-        return Job(self._core, (yield from self.jobs._get(job_id)).id)
+        return Job(self.core, (yield from self.jobs.plan_get(job_id)).id)
 
-    def _stats(self, queue: str | None = None) -> Plan[Counts]:
+    def plan_stats(self, queue: str | None = None) -> Plan[Counts]:
         """Jobs by state, in one queue or the whole namespace."""
-        return self.queues._stats(queue)
+        return self.queues.plan_stats(queue)
 
-    def _doctor(self) -> Plan[Diagnosis]:
+    def plan_doctor(self) -> Plan[Diagnosis]:
         """Checks Redis's settings, this user's rights, and that waiting jobs have workers."""
-        return diagnose(self._core)
+        return diagnose(self.core)
 
-    def _cluster_status(self, namespaces: Iterable[str] = (), *, search: bool = True) -> Plan[ClusterStatus]:
+    def plan_cluster_status(self, namespaces: Iterable[str] = (), *, search: bool = True) -> Plan[ClusterStatus]:
         """Redis's nodes, and where namespaces live: this one, those named, and those that a short search finds."""
-        return locate_namespaces(self._core, namespaces, search=search)
+        return locate_namespaces(self.core, namespaces, search=search)
 
-    doctor, adoctor = sync_and_async(_doctor)
-    cluster_status, acluster_status = sync_and_async(_cluster_status)
-    get_job, aget_job = sync_and_async(_get_job)
-    stats, astats = sync_and_async(_stats)
+    doctor, adoctor = sync_and_async(plan_doctor)
+    cluster_status, acluster_status = sync_and_async(plan_cluster_status)
+    get_job, aget_job = sync_and_async(plan_get_job)
+    stats, astats = sync_and_async(plan_stats)
 
     def events(
         self,
@@ -337,9 +337,9 @@ class Queue:
 
         A Notice says that some were missed; with `notices`, others tell of the connection.
         """
-        tail = QueueTail(self._core, queues, types, after, notices)
-        self._core.transport.run(tail.mark())
-        return self._core.transport.stream(tail.follow())
+        tail = QueueTail(self.core, queues, types, after, notices)
+        self.core.transport.run(tail.mark())
+        return self.core.transport.stream(tail.follow())
 
     def aevents(
         self,
@@ -350,11 +350,11 @@ class Queue:
         notices: bool = False,
     ) -> AsyncGenerator[Event | Notice]:
         """Begins at its first iteration."""
-        return self._core.transport.astream(QueueTail(self._core, queues, types, after, notices).follow())
+        return self.core.transport.astream(QueueTail(self.core, queues, types, after, notices).follow())
 
     def follow(self, *jobs: JobRef, notices: bool = False) -> Generator[Event | Notice, None, None]:
         """Each job's present state, then its transitions, until all of them have ended."""
-        return self._core.transport.stream(follow_jobs(self._core, ids_of(jobs), notices))
+        return self.core.transport.stream(follow_jobs(self.core, ids_of(jobs), notices))
 
     def afollow(self, *jobs: JobRef, notices: bool = False) -> AsyncGenerator[Event | Notice]:
-        return self._core.transport.astream(follow_jobs(self._core, ids_of(jobs), notices))
+        return self.core.transport.astream(follow_jobs(self.core, ids_of(jobs), notices))

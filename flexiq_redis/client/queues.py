@@ -19,13 +19,13 @@ def _checked(queue: str | None) -> str | None:
 
 
 class Queues(Subject):
-    def _by_task(self, queue: str | None = None) -> Plan[Sequence[Counts]]:
+    def plan_by_task(self, queue: str | None = None) -> Plan[Sequence[Counts]]:
         """A row for each task of each queue. `paused` is the task's."""
         queue = _checked(queue)
         rows, _ = yield from reports.counts()
         return [row for row in rows if queue in (None, row.queue)]
 
-    def _list(self) -> Plan[Sequence[Counts]]:
+    def plan_list(self) -> Plan[Sequence[Counts]]:
         """A row for each queue."""
         rows, paused = yield from reports.counts()
         by_queue: dict[str | None, list[Counts]] = {}
@@ -33,7 +33,7 @@ class Queues(Subject):
             by_queue.setdefault(row.queue, []).append(row)
         return [Counts.sum(by_queue.get(name, ()), queue=name, paused=stopped) for name, stopped in paused.items()]
 
-    def _stats(self, queue: str | None = None) -> Plan[Counts]:
+    def plan_stats(self, queue: str | None = None) -> Plan[Counts]:
         """One queue, or the whole namespace."""
         queue = _checked(queue)
         rows, paused = yield from reports.counts()
@@ -41,18 +41,18 @@ class Queues(Subject):
             (r for r in rows if queue in (None, r.queue)), queue=queue, paused=paused.get(queue or "", False)
         )
 
-    def _by_key(self, queue: str | None = None, *, limit: int = 100) -> Plan[Sequence[KeyCounts]]:
+    def plan_by_key(self, queue: str | None = None, *, limit: int = 100) -> Plan[Sequence[KeyCounts]]:
         """The concurrency keys with the most pending jobs."""
         return reports.keys(_checked(queue), names.whole(limit, "limit", 1, 1000))
 
-    def _pause(self, queue: str) -> Plan[None]:
+    def plan_pause(self, queue: str) -> Plan[None]:
         """No more of its jobs start, in any worker. Those running finish."""
         yield from settings.configure("queue", names.queue_name(queue), "paused", True, kind="pause")
 
-    def _resume(self, queue: str) -> Plan[None]:
+    def plan_resume(self, queue: str) -> Plan[None]:
         yield from settings.configure("queue", names.queue_name(queue), "paused", None, kind="resume")
 
-    def _throughput(
+    def plan_throughput(
         self, window: Duration = timedelta(minutes=5), *, queue: str | None = None, by_minute: bool = False
     ) -> Plan[Sequence[Activity]]:
         """What each queue did lately. Counts are kept by the minute, so `since` is rounded down to one."""
@@ -62,15 +62,15 @@ class Queues(Subject):
         rows = yield from reports.activity(window_ms, by_minute=by_minute)
         return [row for row in rows if queue in (None, row.queue)]
 
-    def _totals(self) -> Plan[Sequence[Activity]]:
+    def plan_totals(self) -> Plan[Sequence[Activity]]:
         """What each queue has ever done, with histograms. These only rise."""
         return reports.totals()
 
-    by_task, aby_task = sync_and_async(_by_task)
-    by_key, aby_key = sync_and_async(_by_key)
-    stats, astats = sync_and_async(_stats)
-    pause, apause = sync_and_async(_pause)
-    resume, aresume = sync_and_async(_resume)
-    throughput, athroughput = sync_and_async(_throughput)
-    totals, atotals = sync_and_async(_totals)
-    list, alist = sync_and_async(_list)
+    by_task, aby_task = sync_and_async(plan_by_task)
+    by_key, aby_key = sync_and_async(plan_by_key)
+    stats, astats = sync_and_async(plan_stats)
+    pause, apause = sync_and_async(plan_pause)
+    resume, aresume = sync_and_async(plan_resume)
+    throughput, athroughput = sync_and_async(plan_throughput)
+    totals, atotals = sync_and_async(plan_totals)
+    list, alist = sync_and_async(plan_list)

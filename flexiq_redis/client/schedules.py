@@ -58,7 +58,7 @@ class Schedules(Subject):
         self.declared: dict[str, Declaration] = {}
         """Those of this program's code, which its workers put in Redis."""
 
-    def _define(
+    def define(
         self, name: str, task: Any, cron: Cron, overlap: Overlap, catch_up: bool, options: Mapping[str, Any]
     ) -> Definition:
         check_known(options, _OPTIONS, "schedule option")
@@ -87,7 +87,7 @@ class Schedules(Subject):
         **options: Unpack[TickOptions],
     ) -> None:
         """Adds a schedule to this program's code, as `@queue.periodic` does. It does not reach Redis."""
-        definition = self._define(name, task, Cron(cron, timezone), overlap, catch_up, options)
+        definition = self.define(name, task, Cron(cron, timezone), overlap, catch_up, options)
         if other := self.declared.get(name):
             # The same function may be declared again, as in a notebook, and it is then a new Task.
             same_name = other.definition.template.run["task"] == definition.template.run["task"]
@@ -95,7 +95,7 @@ class Schedules(Subject):
                 raise InvalidRequest(f"two schedules are named {name!r}; give one another name with schedule_name=")
         self.declared[name] = Declaration(definition, task, args, kwargs)
 
-    def _put(
+    def plan_put(
         self,
         name: str,
         task: "Task[Any, Any] | str",
@@ -109,37 +109,37 @@ class Schedules(Subject):
         **options: Unpack[TickOptions],
     ) -> Plan[Schedule]:
         """Creates or replaces a schedule. One that is paused stays paused."""
-        definition = self._define(name, task, Cron(cron, timezone), overlap, catch_up, options)
-        return schedules.put(definition, within_limit(name, self._core.codec.encode_call(args, kwargs)))
+        definition = self.define(name, task, Cron(cron, timezone), overlap, catch_up, options)
+        return schedules.put(definition, within_limit(name, self.core.codec.encode_call(args, kwargs)))
 
-    def _get(self, name: str) -> Plan[Schedule]:
+    def plan_get(self, name: str) -> Plan[Schedule]:
         return schedules.read(_name(name))
 
-    def _list(self, *, queue: str | None = None, task: str | None = None) -> Plan[Sequence[Schedule]]:
+    def plan_list(self, *, queue: str | None = None, task: str | None = None) -> Plan[Sequence[Schedule]]:
         queue = None if queue is None else names.queue_name(queue)
         task = None if task is None else names.task_name(task)
         found = yield from schedules.read_all()
         return [one for one in found if task in (None, one.task) and queue in (None, one.queue)]
 
-    def _pause(self, name: str) -> Plan[Schedule]:
+    def plan_pause(self, name: str) -> Plan[Schedule]:
         return schedules.change("pause", _name(name))
 
-    def _resume(self, name: str) -> Plan[Schedule]:
+    def plan_resume(self, name: str) -> Plan[Schedule]:
         """The ticks that passed during the pause are not made up for."""
         return schedules.resume(_name(name))
 
-    def _trigger(self, name: str) -> Plan[Job[Any]]:
+    def plan_trigger(self, name: str) -> Plan[Job[Any]]:
         """Enqueues one job now, even if the schedule is paused, and leaves its ticks as they are."""
-        return Job(self._core, (yield from schedules.trigger(_name(name))))
+        return Job(self.core, (yield from schedules.trigger(_name(name))))
 
-    def _delete(self, name: str) -> Plan[Schedule]:
+    def plan_delete(self, name: str) -> Plan[Schedule]:
         """A schedule that the code declares returns with the app's next release."""
         return schedules.change("delete", _name(name))
 
-    put, aput = sync_and_async(_put)
-    get, aget = sync_and_async(_get)
-    pause, apause = sync_and_async(_pause)
-    resume, aresume = sync_and_async(_resume)
-    trigger, atrigger = sync_and_async(_trigger)
-    delete, adelete = sync_and_async(_delete)
-    list, alist = sync_and_async(_list)
+    put, aput = sync_and_async(plan_put)
+    get, aget = sync_and_async(plan_get)
+    pause, apause = sync_and_async(plan_pause)
+    resume, aresume = sync_and_async(plan_resume)
+    trigger, atrigger = sync_and_async(plan_trigger)
+    delete, adelete = sync_and_async(plan_delete)
+    list, alist = sync_and_async(plan_list)

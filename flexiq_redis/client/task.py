@@ -63,7 +63,7 @@ class Task(Generic[P, R]):
         self._isolated = options.get("isolated")
         self._retry_on = _exceptions(options.get("retry_on", BaseException), "retry_on")
         self._dont_retry_on = _exceptions(options.get("dont_retry_on", ()), "dont_retry_on")
-        self._producer = producer
+        self.producer = producer
         base = {
             "queue": self.queue,
             "priority": options.get("priority", 0),
@@ -81,20 +81,20 @@ class Task(Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def delay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return self._producer.send(self._sender, self._template, args, kwargs)
+        return self.producer.send(self._sender, self._template, args, kwargs)
 
     async def adelay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return await self._producer.asend(self._template, args, kwargs)
+        return await self.producer.asend(self._template, args, kwargs)
 
     def apply_async(
         self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Job[R]:
-        return self._producer.send(self._sender, self._sender.template(self._options | options), args, kwargs)
+        return self.producer.send(self._sender, self._sender.template(self._options | options), args, kwargs)
 
     async def aapply_async(
         self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Job[R]:
-        return await self._producer.asend(self._sender.template(self._options | options), args, kwargs)
+        return await self.producer.asend(self._sender.template(self._options | options), args, kwargs)
 
     def options(self, **options: Unpack[JobOptions]) -> Self:
         """The same task, whose jobs have these options."""
@@ -105,11 +105,11 @@ class Task(Generic[P, R]):
 
     def s(self, /, *args: Any, **kwargs: Any) -> Signature:
         """A step of a flow. The result of the step before comes first among its arguments."""
-        return Signature(self._producer, self._template, args, kwargs, takes_input=True)
+        return Signature(self.producer, self._template, args, kwargs, takes_input=True)
 
     def si(self, /, *args: P.args, **kwargs: P.kwargs) -> Signature:
         """A step that ignores the result of the step before."""
-        return Signature(self._producer, self._template, args, kwargs, takes_input=False)
+        return Signature(self.producer, self._template, args, kwargs, takes_input=False)
 
     def defaults_as(self, name: str) -> dict[str, Any]:
         """What to register under its name, or under one of its aliases."""

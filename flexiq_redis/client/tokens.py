@@ -31,7 +31,7 @@ def _caller(grants: Sequence[Grant], verb: str) -> Plan[Token | None]:
 
 
 class Tokens(Subject):
-    def _create(self, name: str, scopes: str | Iterable[str], *, expire_days: int = 90) -> Plan[Minted]:
+    def plan_create(self, name: str, scopes: str | Iterable[str], *, expire_days: int = 90) -> Plan[Minted]:
         """A scope may be narrowed, as in `produce:queue=emails-*`. The secret cannot be read again."""
         name = names.text_name(name, "token name")
         lifetime = names.whole(expire_days, "expire_days", 1, 365) * _DAY_MS
@@ -41,24 +41,24 @@ class Tokens(Subject):
         grants = list(dict.fromkeys(map(Grant.parse, spelled)))
         return (yield from tokens.mint(name, grants, lifetime, (yield from _caller(grants, "grant"))))
 
-    def _show(self, token_id: str) -> Plan[Token]:
+    def plan_show(self, token_id: str) -> Plan[Token]:
         return tokens.read(_checked(token_id))
 
-    def _list(self) -> Plan[Sequence[Token]]:
+    def plan_list(self) -> Plan[Sequence[Token]]:
         """Newest first, revoked and expired ones too."""
         return sorted((yield from tokens.read_all()), key=lambda token: (token.created_at, token.id), reverse=True)
 
-    def _revoke(self, token_id: str) -> Plan[Token]:
+    def plan_revoke(self, token_id: str) -> Plan[Token]:
         """Once this returns, no server accepts the token. Those that it minted stay."""
-        yield from _caller((yield from self._show(token_id)).grants, "revoke")
+        yield from _caller((yield from self.plan_show(token_id)).grants, "revoke")
         token = yield from tokens.revoke(token_id)
         yield Sleep(TRUST_SECONDS)
         return token
 
-    create, acreate = sync_and_async(_create)
-    show, ashow = sync_and_async(_show)
-    revoke, arevoke = sync_and_async(_revoke)
-    list, alist = sync_and_async(_list)
+    create, acreate = sync_and_async(plan_create)
+    show, ashow = sync_and_async(plan_show)
+    revoke, arevoke = sync_and_async(plan_revoke)
+    list, alist = sync_and_async(plan_list)
 
 
 def _checked(token_id: str) -> str:

@@ -17,7 +17,7 @@ class Transaction:
     """Gathers jobs, and writes them in one script when its block ends without an exception."""
 
     def __init__(self, core: Core, producer: Producer) -> None:
-        self._core = core
+        self.core = core
         self._producer = producer
         self._drafts: list[Draft] = []
         self._jobs: list[Job[Any]] = []
@@ -40,7 +40,7 @@ class Transaction:
                 raise InvalidRequest(f"{option} cannot be used in a transaction")
         draft = self._producer.draft(self._producer.prepare(task, options)[1], args, kwargs)
         self._drafts.append(draft)
-        self._jobs.append(Job(self._core, draft[1]))
+        self._jobs.append(Job(self.core, draft[1]))
         return self._jobs[-1]
 
     def _end(self, failed: bool) -> Plan[None]:
@@ -53,7 +53,7 @@ class Transaction:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None) -> None:
-        self._core.transport.run(self._end(kind is not None))
+        self.core.transport.run(self._end(kind is not None))
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,4 +61,4 @@ class Transaction:
     async def __aexit__(
         self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
     ) -> None:
-        await self._core.transport.arun(self._end(kind is not None))
+        await self.core.transport.arun(self._end(kind is not None))

@@ -55,7 +55,7 @@ def _length(value: Duration, what: str) -> int:
 
 
 class Webhooks(Subject):
-    def _add(
+    def plan_add(
         self,
         name: str,
         url: str,
@@ -85,23 +85,23 @@ class Webhooks(Subject):
         }
         return webhooks.change("add", name, hook)
 
-    def _list(self) -> Plan[Sequence[Webhook]]:
+    def plan_list(self) -> Plan[Sequence[Webhook]]:
         return webhooks.read_all()
 
-    def _pause(self, name: str) -> Plan[Webhook]:
+    def plan_pause(self, name: str) -> Plan[Webhook]:
         """Stops new deliveries. Those in flight go on."""
         return webhooks.change("pause", _name(name))
 
-    def _resume(self, name: str) -> Plan[Webhook]:
+    def plan_resume(self, name: str) -> Plan[Webhook]:
         """Also ends a back-off."""
         return webhooks.change("resume", _name(name))
 
-    def _delete(self, name: str) -> Plan[Webhook]:
+    def plan_delete(self, name: str) -> Plan[Webhook]:
         """Returns the webhook as it was. Its queues keep their jobs."""
         return webhooks.change("delete", _name(name))
 
-    add, aadd = sync_and_async(_add)
-    pause, apause = sync_and_async(_pause)
-    resume, aresume = sync_and_async(_resume)
-    delete, adelete = sync_and_async(_delete)
-    list, alist = sync_and_async(_list)
+    add, aadd = sync_and_async(plan_add)
+    pause, apause = sync_and_async(plan_pause)
+    resume, aresume = sync_and_async(plan_resume)
+    delete, adelete = sync_and_async(plan_delete)
+    list, alist = sync_and_async(plan_list)

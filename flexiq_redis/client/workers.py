@@ -12,10 +12,10 @@ from flexiq_redis.store.plan import Plan
 
 
 class Workers(Subject):
-    def _list(self) -> Plan[Sequence[WorkerInfo]]:
+    def plan_list(self) -> Plan[Sequence[WorkerInfo]]:
         return reports.workers()
 
-    def _drain(self, worker: str) -> Plan[WorkerInfo]:
+    def plan_drain(self, worker: str) -> Plan[WorkerInfo]:
         """Has a worker stop claiming, finish what it holds however long that takes, and exit."""
         worker = names.text_name(worker, "worker id")
         found = next((info for info in (yield from reports.workers()) if info.id == worker), None)
@@ -24,5 +24,5 @@ class Workers(Subject):
         yield from reports.drain(worker)
         return replace(found, draining=True)
 
-    drain, adrain = sync_and_async(_drain)
-    list, alist = sync_and_async(_list)
+    drain, adrain = sync_and_async(plan_drain)
+    list, alist = sync_and_async(plan_list)

@@ -25,11 +25,11 @@ def is_sealed(data: bytes) -> bool:
 
 def missing_key(data: bytes) -> KeyMissing:
     """The error for sealed bytes whose key this process lacks."""
-    key_id, _ = _header(data)
+    key_id, _ = read_header(data)
     return KeyMissing(f"the data is encrypted with the key {key_id!r}; add that key to FLEXIQ_ENCRYPTION_KEY")
 
 
-def _header(data: bytes) -> tuple[str, int]:
+def read_header(data: bytes) -> tuple[str, int]:
     """The key id of an envelope, and where its nonce starts."""
     end = 3 + int.from_bytes(data[2:3])
     key_id = data[3:end].decode("latin-1")
@@ -91,7 +91,7 @@ class Keyring:
         return self._prefix + nonce + self._sealer.encrypt(nonce, data, self._prefix)
 
     def unseal(self, data: bytes) -> bytes:
-        key_id, start = _header(data)
+        key_id, start = read_header(data)
         cipher = self._ciphers.get(key_id)
         if cipher is None:
             raise missing_key(data)

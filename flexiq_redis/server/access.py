@@ -65,7 +65,7 @@ class Access:
     def _of_schedule(self, queue: Queue, params: Named) -> Plan[Touches]:
         """A schedule is where its jobs go. To replace one, a token must reach both the old and the new."""
         try:
-            stored = yield from queue.schedules._get(params.name)
+            stored = yield from queue.schedules.plan_get(params.name)
             foreign = not self.reaches(Place(stored.queue, stored.task))
         except NotFound:
             if not isinstance(params, NewSchedule):

@@ -25,9 +25,9 @@ class _Forwarding(Codec):
 
 
 def _keyless(like: Queue, codec: type[Codec]) -> Queue:
-    queue = Queue(timeout=like._core.timeout, **like._producer.defaults)
-    queue._core.reconfigure(like._core.settings)
-    queue.codec = queue._core.codec = codec(max_bytes=like.codec.max_bytes)
+    queue = Queue(timeout=like.core.timeout, **like.producer.defaults)
+    queue.core.reconfigure(like.core.settings)
+    queue.codec = queue.core.codec = codec(max_bytes=like.codec.max_bytes)
     return queue
 
 
@@ -49,7 +49,7 @@ class Server:
             return trusted[0]
         self._trusted.pop(secret, None)
         try:
-            token, lasts = await self.queue._core.transport.arun(tokens.verify(secret))
+            token, lasts = await self.queue.core.transport.arun(tokens.verify(secret))
         except (RedisUnavailable, RedisRefused) as error:
             log.warning("cannot check a token: %s", error)
             # The caller is still a stranger, and is not told where Redis is.

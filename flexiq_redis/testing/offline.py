@@ -19,7 +19,7 @@ from flexiq_redis.store.enqueue import Draft, Template, Verdict
 from flexiq_redis.store.plan import Plan
 from flexiq_redis.testing.memory import Memory, Record
 from flexiq_redis.testing.runner import Runner
-from flexiq_redis.worker.app import BUILT_IN_TASKS, _built_in
+from flexiq_redis.worker.app import BUILT_IN_TASKS, built_in_task
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,7 +43,7 @@ class Offline:
 
     def __init__(self, queue: Queue, *, eager: bool) -> None:
         self.queue = queue
-        built_in = {name: _built_in(queue, name, path) for name, path in BUILT_IN_TASKS.items()}
+        built_in = {name: built_in_task(queue, name, path) for name, path in BUILT_IN_TASKS.items()}
         self._memory = Memory(ChainMap(queue.registry, built_in))
         self._runner = Runner(queue, self._memory, eager=eager)
 
@@ -83,8 +83,8 @@ class Offline:
             return self._memory.submit(drafts, atomic=atomic)
 
     def _one(self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Plan[Job[Any]]:
-        producer = self.queue._producer
-        return producer._one(producer.draft(template, args, kwargs))
+        producer = self.queue.producer
+        return producer.write_one(producer.draft(template, args, kwargs))
 
     def _send(self, _: Sender, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Job[Any]:
         return self._runner.run(self._one(template, args, kwargs))
@@ -95,7 +95,7 @@ class Offline:
     def _raise_unnoticed(self) -> None:
         for record in list(self._memory.records.values()):
             if record.state == "dead" and not record.noticed:
-                error = self._runner.run(failure(self.queue._core, self.queue.jobs.get(record.id)))
+                error = self._runner.run(failure(self.queue.core, self.queue.jobs.get(record.id)))
                 error.add_note("The test never looked at this job. If it is meant to fail, check its status.")
                 raise error
 
@@ -115,7 +115,7 @@ def _shadow(target: object, **attributes: object) -> Iterator[None]:
 
 @contextmanager
 def _offline(queue: Queue, *, eager: bool) -> Iterator[Offline]:
-    core, offline = queue._core, Offline(queue, eager=eager)
+    core, offline = queue.core, Offline(queue, eager=eager)
     connection = {"transport": offline._runner, "inbox": SimpleNamespace(name="", mailbox=nullcontext)}
 
     def reconfigure(stronger: Settings) -> None:
@@ -126,7 +126,7 @@ def _offline(queue: Queue, *, eager: bool) -> Iterator[Offline]:
         core.reconfigure(Settings())  # a connection from before may be out of date afterwards
     with (
         _shadow(core, reconfigure=reconfigure, **connection),
-        _shadow(queue._producer, write=offline._write, send=offline._send, asend=offline._asend),
+        _shadow(queue.producer, write=offline._write, send=offline._send, asend=offline._asend),
     ):
         yield offline
         offline._raise_unnoticed()

@@ -61,12 +61,12 @@ def live(app: str, url: str | None = None) -> Iterator[Live]:
         stack.enter_context(mock.patch.dict(os.environ, FLEXIQ_REDIS_URL=url, FLEXIQ_NAMESPACE=namespace))
         for name in _OTHER_SERVERS:
             os.environ.pop(name, None)
-        stack.callback(_point, queue, queue._core.given)
+        stack.callback(_point, queue, queue.core.given)
         _point(queue, Settings(url, namespace))
         yield Live(app, queue, url, namespace)
 
 
 def _point(queue: Queue, settings: Settings) -> None:
     """Unlike `configure`, keeps nothing of what the queue was given before."""
-    queue._core.given = settings
+    queue.core.given = settings
     queue.configure()

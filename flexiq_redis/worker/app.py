@@ -49,12 +49,12 @@ def load_queue(spec: str) -> Queue:
     return queues.pop()
 
 
-def _built_in(queue: Queue, name: str, path: str) -> AnyTask:
+def built_in_task(queue: Queue, name: str, path: str) -> AnyTask:
     def run(*args: Any, **kwargs: Any) -> Any:
         function: Callable[..., Any] = resolve_name(path)
         return function(queue, *args, **kwargs)
 
-    return Task(queue._producer, run, {"name": name})
+    return Task(queue.producer, run, {"name": name})
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +67,10 @@ class App:
     @classmethod
     def load(cls, config: WorkerConfig) -> "App":
         queue = Queue() if config.app is None else load_queue(config.app)
-        queue._core.reconfigure(config.connection)
+        queue.core.reconfigure(config.connection)
         named = sorted({"default", *(task.queue for task in queue.registry.values())})
         queues = weighted(named if config.queues is None else config.queues)
         if config.command is not None:
             return cls(queue, queues, None)
-        built_in = {name: _built_in(queue, name, path) for name, path in BUILT_IN_TASKS.items()}
+        built_in = {name: built_in_task(queue, name, path) for name, path in BUILT_IN_TASKS.items()}
         return cls(queue, queues, queue.registry | built_in)

@@ -51,10 +51,10 @@ def read_payload(job: HeldJob) -> Plan[bytes]:
 class Attempts:
     def __init__(self, queue: Queue) -> None:
         self.codec = queue.codec
-        self.transport = queue._core.transport
+        self.transport = queue.core.transport
         self.transport.reached = True  # by the supervisor, before it started this process
-        self._on_start = queue._core.hooks.on_start
-        self._on_outcome = queue._core.hooks.on_outcome
+        self._on_start = queue.core.hooks.on_start
+        self._on_outcome = queue.core.hooks.on_outcome
 
     def run(self, job: HeldJob) -> None:
         """Leaves the report on the job. `run` and `arun` differ only in how they wait."""

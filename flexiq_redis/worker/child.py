@@ -40,7 +40,7 @@ class Child:
         lease = Lease(lease_id, config.lease_ms, app.queues, defaults)
         self._channel = channel
         self._cells = status.cells
-        self._hooks = app.queue._core.hooks
+        self._hooks = app.queue.core.hooks
         self._host = Host(attempts.transport, lease_id)
         self._sandboxes = Sandboxes(config, self._host, attempts)
         self._slots = Slots(config.concurrency, status, attempts, self._sandboxes, config.command)

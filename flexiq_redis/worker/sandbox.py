@@ -171,7 +171,7 @@ def main(descriptor: int) -> None:
     config = WorkerConfig.from_message(message)
     app = App.load(config)
     logs.set_up(config)
-    attempts, hooks = Attempts(app.queue), app.queue._core.hooks
+    attempts, hooks = Attempts(app.queue), app.queue.core.hooks
     inbox: SimpleQueue[HeldJob | None] = SimpleQueue()
     with asyncio.Runner() as runner:
         run_hooks(hooks.on_worker_start, runner.run)

@@ -57,7 +57,7 @@ class Scheduler:
 
     def __init__(self, queue: Queue, release: Release | None, *, burst: bool = False) -> None:
         """`release` is None for a worker with no app. A burst fires only what is due at its start."""
-        shared = queue._core.transport
+        shared = queue.core.transport
         self._transport = Transport(shared.target, shared.namespace, shared.timeout, reached=True)
         self._codec = queue.codec
         self._sealers = due.sealers(queue.codec)

@@ -37,8 +37,8 @@ class Worker:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
         self._config = config
         self._app = App.load(config)
-        self._core = self._app.queue._core
-        self._renewer = LeaseRenewer(self._core.transport, self.id, config.lease_ms, self._describe)
+        self.core = self._app.queue.core
+        self._renewer = LeaseRenewer(self.core.transport, self.id, config.lease_ms, self._describe)
         release = release_of(self._app.queue, config.app) if config.app else None
         self._scheduler = Scheduler(self._app.queue, release, burst=config.burst)
         self._started = time.time_ns() // 1_000_000
@@ -59,7 +59,7 @@ class Worker:
     def run(self) -> None:
         """Returns when it has been stopped or drained, or in a burst when the queues are empty."""
         logs.set_up(self._config)
-        self._core.transport.run(jobs.ping())
+        self.core.transport.run(jobs.ping())
         with self._signals():
             self._scheduler.start()
             self._renewer.start()
@@ -81,7 +81,7 @@ class Worker:
 
     def _announce(self) -> None:
         """Whoever reads this line can find the worker in Redis, and stop it with a signal."""
-        config, core = self._config, self._core
+        config, core = self._config, self.core
         queues = ", ".join(name if weight == 1 else f"{name}={weight}" for name, weight in self._app.queues.items())
         log.info(
             "worker %s serves %s in namespace %s at %s, %d at a time",
@@ -161,7 +161,7 @@ class Worker:
 
     def _bury(self, child: ChildHandle) -> str:
         self._children.remove(child)
-        how, verdicts = child.bury(self._core.codec)
+        how, verdicts = child.bury(self.core.codec)
 
         def close() -> Plan[None]:
             yield from leases.close_lease(child.lease, verdicts)

@@ -45,9 +45,9 @@ def _find(name: str, version: str | None) -> Plan[tuple[str, int]]:
 class Workflows(Subject):
     def run(self, run: Run | str) -> Run:
         """A handle on a run, without asking Redis whether it exists."""
-        return Run(self._core, run.id if isinstance(run, Run) else run)
+        return Run(self.core, run.id if isinstance(run, Run) else run)
 
-    def _create(self, source: str | PathLike[str]) -> Plan[Workflow]:
+    def plan_create(self, source: str | PathLike[str]) -> Plan[Workflow]:
         """Checks and stores a definition, given as YAML text or a `Path`. Storing the same again changes nothing."""
         if not isinstance(source, str | PathLike):
             raise InvalidRequest(f"a definition must be YAML text or a Path, not {type(source).__name__}")
@@ -55,25 +55,25 @@ class Workflows(Subject):
         yield from catalogue.save(workflow)
         return workflow
 
-    def _get(self, name: str, *, version: str | None = None) -> Plan[Workflow]:
+    def plan_get(self, name: str, *, version: str | None = None) -> Plan[Workflow]:
         digest, _ = yield from _find(name, version)
         return (yield from catalogue.load(digest))
 
-    def _definitions(self) -> Plan[Sequence[WorkflowVersions]]:
+    def plan_definitions(self) -> Plan[Sequence[WorkflowVersions]]:
         return runs.workflows()
 
-    def _start(
+    def plan_start(
         self, name: str, data: Any = None, *, version: str | None = None, idempotency_key: str | None = None
     ) -> Plan[Run]:
         """Starts the version created last, or the one named. With a key that a stored run has, returns that run."""
-        return self._start_encoded(name, self._core.codec.encode_value(data), version, idempotency_key)
+        return self.plan_start_encoded(name, self.core.codec.encode_value(data), version, idempotency_key)
 
-    def _start_encoded(self, name: str, body: bytes, version: str | None, idempotency_key: str | None) -> Plan[Run]:
-        codec, body = self._core.codec, values.within_limit(body, "the run's input")
+    def plan_start_encoded(self, name: str, body: bytes, version: str | None, idempotency_key: str | None) -> Plan[Run]:
+        codec, body = self.core.codec, values.within_limit(body, "the run's input")
         digest, now = yield from _find(name, version)
         workflow = yield from catalogue.load(digest)
         suffix = new_id() if idempotency_key is None else idempotent_id("workflow", name, idempotency_key)
-        run = Run(self._core, RUN_PREFIX + suffix)
+        run = Run(self.core, RUN_PREFIX + suffix)
         blank = Snapshot(
             id=run.id, workflow=name, version=workflow.version, digest=digest, now=now, created=now, input=body
         )
@@ -87,17 +87,17 @@ class Workflows(Subject):
         run.deduplicated = not (yield from runs.start(blank, values.sealer_of(body, codec), decision))
         return run
 
-    def _status(self, run: Run | str, *, outputs: bool = False) -> Plan[RunInfo]:
+    def plan_status(self, run: Run | str, *, outputs: bool = False) -> Plan[RunInfo]:
         """The run, its definition, each step's state and its history. `outputs` adds each step's output."""
-        return self.run(run)._info(outputs=outputs)
+        return self.run(run).plan_info(outputs=outputs)
 
-    def _signal(self, run: Run | str, name: str, data: Any = None) -> Plan[RunInfo]:
-        return self.run(run)._signal(name, data)
+    def plan_signal(self, run: Run | str, name: str, data: Any = None) -> Plan[RunInfo]:
+        return self.run(run).plan_signal(name, data)
 
-    def _cancel(self, run: Run | str) -> Plan[RunInfo]:
-        return self.run(run)._cancel()
+    def plan_cancel(self, run: Run | str) -> Plan[RunInfo]:
+        return self.run(run).plan_cancel()
 
-    def _list(
+    def plan_list(
         self,
         *,
         workflow: str | None = None,
@@ -114,13 +114,13 @@ class Workflows(Subject):
             found += more
             if page_token is None or len(found) == limit:
                 break
-        return Page([report.summary(run, self._core.codec) for run in found], page_token)
+        return Page([report.summary(run, self.core.codec) for run in found], page_token)
 
-    create, acreate = sync_and_async(_create)
-    get, aget = sync_and_async(_get)
-    definitions, adefinitions = sync_and_async(_definitions)
-    start, astart = sync_and_async(_start)
-    status, astatus = sync_and_async(_status)
-    signal, asignal = sync_and_async(_signal)
-    cancel, acancel = sync_and_async(_cancel)
-    list, alist = sync_and_async(_list)
+    create, acreate = sync_and_async(plan_create)
+    get, aget = sync_and_async(plan_get)
+    definitions, adefinitions = sync_and_async(plan_definitions)
+    start, astart = sync_and_async(plan_start)
+    status, astatus = sync_and_async(plan_status)
+    signal, asignal = sync_and_async(plan_signal)
+    cancel, acancel = sync_and_async(plan_cancel)
+    list, alist = sync_and_async(plan_list)

@@ -24,10 +24,10 @@ _NEEDS_KEY = "it is encrypted, so its next step waits for a worker that has the 
 
 
 class Run:
-    __slots__ = ("_core", "deduplicated", "id")
+    __slots__ = ("core", "deduplicated", "id")
 
     def __init__(self, core: Core, run_id: str) -> None:
-        self._core = core
+        self.core = core
         self.id = names.text_name(run_id, "run id")
         self.deduplicated = False
         """Whether `start` found this run by its idempotency key, rather than creating it."""
@@ -48,7 +48,7 @@ class Run:
             for _ in range(_MAX_ADVANCES):
                 seen = reading.run
                 try:
-                    if not (yield from advance(seen, self._core.codec, taken=False)) and not seen.ending:
+                    if not (yield from advance(seen, self.core.codec, taken=False)) and not seen.ending:
                         break
                 except KeyMissing:
                     return replace(reading, problem=reading.problem or _NEEDS_KEY)
@@ -57,16 +57,16 @@ class Run:
                     break
         return reading
 
-    def _info(self, *, outputs: bool = False) -> Plan[RunInfo]:
+    def plan_info(self, *, outputs: bool = False) -> Plan[RunInfo]:
         """The run, its definition, each step's state and its history. `outputs` adds each step's output."""
         reading = yield from self._read(visits=True, after=0)
-        return (yield from report.whole(reading, self._core.codec, outputs=outputs))
+        return (yield from report.whole(reading, self.core.codec, outputs=outputs))
 
-    def _signal(self, name: str, data: Any = None) -> Plan[RunInfo]:
+    def plan_signal(self, name: str, data: Any = None) -> Plan[RunInfo]:
         """A signal that comes early is kept for the step that waits for it."""
-        return self._signal_encoded(name, self._core.codec.encode_value(data))
+        return self.plan_signal_encoded(name, self.core.codec.encode_value(data))
 
-    def _signal_encoded(self, name: str, body: bytes) -> Plan[RunInfo]:
+    def plan_signal_encoded(self, name: str, body: bytes) -> Plan[RunInfo]:
         name, body = names.text_name(name, "a signal's type"), values.within_limit(body, "the signal's data")
         workflow = yield from catalogue.load((yield from runs.read(self.id)).run.digest)
         waits = [step for step in workflow.steps.values() if step.kind == "signal"]
@@ -75,7 +75,7 @@ class Run:
             raise InvalidRequest(f"no step of {workflow.name} waits for the signal {name!r}; it takes: {known}")
         outcome = None
         with suppress(KeyMissing):  # a server cannot check what its client sealed
-            outcome = values.outcome_of(values.load(body, self._core.codec)) or "success"
+            outcome = values.outcome_of(values.load(body, self.core.codec)) or "success"
         if outcome and not any(route(step, outcome) for step in takers):
             known = ", ".join(sorted({way for step in takers for way in step.transitions} - {"timeout"}))
             raise InvalidRequest(
@@ -83,11 +83,11 @@ class Run:
                 f'send data like {{"outcome": "…"}} with one of: {known}'
             )
         yield from runs.signal(self.id, name, body)
-        return (yield from self._info())
+        return (yield from self.plan_info())
 
-    def _cancel(self) -> Plan[RunInfo]:
+    def plan_cancel(self) -> Plan[RunInfo]:
         """Ends the run now, and cancels its step's job or run. A run that has ended is left as it is."""
-        codec = self._core.codec
+        codec = self.core.codec
         while True:
             run = (yield from runs.read(self.id)).run
             decision = yield from Machine(run, (yield from catalogue.load(run.digest)), codec).decide(cancel=True)
@@ -95,11 +95,11 @@ class Run:
                 break
         if run.parent or "child" in run.state.get("visit", ()):
             yield from carry_out(codec)
-        return (yield from self._info())
+        return (yield from self.plan_info())
 
-    def _watch(self, deadline: float | None, *, emit: bool, heartbeats: bool = False) -> Plan[None]:
+    def plan_watch(self, deadline: float | None, *, emit: bool, heartbeats: bool = False) -> Plan[None]:
         """Reads the run again whenever it has changed, and now and then in case it is due with no worker near."""
-        transport = self._core.transport
+        transport = self.core.transport
         subscription = Subscription(transport, [transport.keys.inbox_channel(self.id)])
         known, reached, listening = 0, False, False
         try:
@@ -107,7 +107,7 @@ class Run:
                 try:
                     reading = yield from self._read(after=known if emit else None)
                     run, known, reached = reading.run, reading.run.events, True
-                    events = [report.event(self.id, stored, self._core.codec) for stored in reading.events]
+                    events = [report.event(self.id, stored, self.core.codec) for stored in reading.events]
                     yield Emit(events or ([None] if heartbeats else []))
                     if run.finished:
                         return
@@ -128,35 +128,35 @@ class Run:
         finally:
             subscription.close()
 
-    def _follow(self) -> Plan[None]:
+    def plan_follow(self) -> Plan[None]:
         """The run's history, then each event as it happens, until the run has ended."""
-        return self._watch(None, emit=True)
+        return self.plan_watch(None, emit=True)
 
-    def _join(self, timeout: Duration | None = None) -> Plan[RunInfo]:
+    def plan_join(self, timeout: Duration | None = None) -> Plan[RunInfo]:
         """Waits for the run to end, in whatever way. Raises NotFound or ResultTimeout."""
-        yield from self._watch(deadline_in(timeout), emit=False)
-        return (yield from self._info())
+        yield from self.plan_watch(deadline_in(timeout), emit=False)
+        return (yield from self.plan_info())
 
-    def _result(self, timeout: Duration | None = None) -> Plan[Any]:
+    def plan_result(self, timeout: Duration | None = None) -> Plan[Any]:
         """Waits for the last step's output. Raises RunFailed, NotFound or ResultTimeout."""
-        run = yield from self._join(timeout)
+        run = yield from self.plan_join(timeout)
         if run.status is not RunStatus.COMPLETED:
             raise RunFailed(f"run {run.id} ({run.workflow}) is {run.status}: {run.error or run.terminal}")
-        return self._core.codec.decode_value(run.output or b"")
+        return self.core.codec.decode_value(run.output or b"")
 
-    info, ainfo = sync_and_async(_info)
-    signal, asignal = sync_and_async(_signal)
-    cancel, acancel = sync_and_async(_cancel)
-    join, ajoin = sync_and_async(_join)
-    result, aresult = sync_and_async(_result)
-    follow, afollow = sync_and_async_stream(_follow, RunEvent)
+    info, ainfo = sync_and_async(plan_info)
+    signal, asignal = sync_and_async(plan_signal)
+    cancel, acancel = sync_and_async(plan_cancel)
+    join, ajoin = sync_and_async(plan_join)
+    result, aresult = sync_and_async(plan_result)
+    follow, afollow = sync_and_async_stream(plan_follow, RunEvent)
 
     @property
     def status(self) -> RunStatus:
-        return RunStatus(self._core.transport.run(self._read()).run.status)
+        return RunStatus(self.core.transport.run(self._read()).run.status)
 
     async def astatus(self) -> RunStatus:
-        return RunStatus((await self._core.transport.arun(self._read())).run.status)
+        return RunStatus((await self.core.transport.arun(self._read())).run.status)
 
 
 def _hear(subscription: Subscription, deadline: float | None, *, every_event: bool) -> Plan[None]:

@@ -14,7 +14,7 @@ import orjson
 from flexiq_redis.model import tagged
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import InvalidRequest, PayloadTooLarge, UndecodablePayload
-from flexiq_redis.model.keyring import _header, is_sealed
+from flexiq_redis.model.keyring import is_sealed, read_header
 
 MAX_BYTES = 1 << 20
 """Of a run's input, a step's input or output, or a signal's data."""
@@ -63,7 +63,7 @@ def within_limit(data: bytes, what: str) -> bytes:
 
 def sealer_of(data: bytes, codec: Codec) -> str:
     """The id of the key that a process needs to advance a run with this input, or "" for none."""
-    return _header(data)[0] if is_sealed(data) else codec.keyring.ids[0] if codec.keyring else ""
+    return read_header(data)[0] if is_sealed(data) else codec.keyring.ids[0] if codec.keyring else ""
 
 
 def _tag(value: Any) -> Any:

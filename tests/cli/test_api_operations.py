@@ -57,7 +57,7 @@ def test_a_bad_parameter_is_named_and_nothing_is_written(queue, job, said):
 
 def test_operations_run_on_an_event_loop(queue):
     async def scenario():
-        transport, enqueue, change = queue._core.transport, find("enqueue.one"), find("jobs.change")
+        transport, enqueue, change = queue.core.transport, find("enqueue.one"), find("jobs.change")
         await transport.arun(enqueue.handler(queue, enqueue.parse({"taskName": "t"})))
         plan = change.handler(queue, change.parse({"action": "cancel", "all": True}))
         return [report async for report in transport.astream(plan)]
@@ -69,7 +69,7 @@ def test_a_narrowed_token_is_held_to_its_queue(queue):
     def beyond(name, **given):
         operation = find(name)
         touches = operation.touches(operation.parse(given))
-        return queue._core.transport.run(beyond_reach(queue, touches, lambda place: place.queue == "mail"))
+        return queue.core.transport.run(beyond_reach(queue, touches, lambda place: place.queue == "mail"))
 
     queue.task(name="send", queue="mail")(lambda: None).options(job_id="mine").delay()
     queue.enqueue("other", job_id="theirs")

@@ -91,5 +91,5 @@ def test_it_sizes_itself_to_free_memory():
 def test_no_other_namespace_can_be_removed(queue):
     job = queue.enqueue("t")
     with pytest.raises(InvalidRequest, match="only a scratch namespace"):
-        queue._core.transport.run(scratch.remove())
+        queue.core.transport.run(scratch.remove())
     assert job.status == "pending"

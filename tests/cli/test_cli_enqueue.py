@@ -132,7 +132,7 @@ def test_a_full_queue_refuses_after_the_wait_for_room(queue):
 
 @pytest.mark.own_server
 def test_replicas_that_do_not_confirm_are_reported(queue, monkeypatch):
-    monkeypatch.setattr(app._core, "timeout", 2)
+    monkeypatch.setattr(app.core, "timeout", 2)
     assert "(NOT_DURABLE)" in run(f"enqueue t --replicas 1 --app {__name__}:app", status=1).stderr
 
 

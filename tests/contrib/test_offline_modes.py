@@ -275,7 +275,7 @@ def test_unknown_jobs_and_tasks_give_errors_rather_than_waits(inline):
     ],
 )
 def test_whatever_else_needs_redis_is_refused(inline, call, monkeypatch):
-    monkeypatch.setattr(app._core, "given", app._core.given)
+    monkeypatch.setattr(app.core, "given", app.core.given)
     with pytest.raises(testing.NeedsServer, match=r"testing\.live"):
         call()
 

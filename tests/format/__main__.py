@@ -61,7 +61,7 @@ def fill(queue, sealing):
     queue.schedules.pause("nightly")
     defaults = {name: task.defaults for name, task in app.registry.items()}
     lease = leases.Lease("worker/1", 600, {"default": 1}, defaults)
-    run = queue._core.transport.perform
+    run = queue.core.transport.perform
     run(leases.open_lease(lease))
 
     claimed("complete").ack()
@@ -88,7 +88,7 @@ def fill(queue, sealing):
 
     add("running in a worker")
     header, _, _, seq, *_ = run(leases.exchange(lease.order() | {"slots": 1, "epoch": 0}))
-    queue._core.transport.run(leases.progress(seq.decode(), lease.id, orjson.loads(header)["first"], 40))
+    queue.core.transport.run(leases.progress(seq.decode(), lease.id, orjson.loads(header)["first"], 40))
     add("limited and running", task="limited")
     queue.consumer.claim(worker="shell")
 

@@ -54,7 +54,7 @@ def test_what_is_stored_besides_jobs_still_works(stored, request, server, monkey
     queue, rest = stored[0], json.loads(request.node.callspec.params["stored"].read_text())["rest"]
     clock.take_over(monkeypatch)
     clock.set_time(server.client(NAMESPACE), NAMESPACE, int(THEN.timestamp()))
-    assert queue._core.transport.run(tokens.verify(rest["token"]))[0].name == "ci"
+    assert queue.core.transport.run(tokens.verify(rest["token"]))[0].name == "ci"
     assert [(hook.name, hook.paused) for hook in queue.webhooks.list()] == [("billing", True)]
     assert queue.actions.invoke("remote").info().queue == "hooks"
     assert queue.audit.list(kind="quota").items[0].actor == "operator@host"

@@ -107,7 +107,7 @@ class Machine(RuleBasedStateMachine):
         self.model = Model(now=2_000_000_000)
         clock.set_time(client, namespace, self.model.now)
         self.queue = Queue()
-        self.transport, self.codec = self.queue._core.transport, self.queue.codec
+        self.transport, self.codec = self.queue.core.transport, self.queue.codec
         self.numbers, self.random = itertools.count(), Random(0)
         self.receipts, self.last_claim, self.resending = [], 0, False
         self.doors = []

@@ -93,7 +93,7 @@ def test_a_tick_enqueues_one_job_with_its_arguments_and_options(queue, clock, st
 def test_of_those_who_read_one_tick_only_the_first_fires_it(queue, clock):
     queue.schedules.put("s", "t", MINUTELY)
     clock.pass_(30)
-    run = queue._core.transport.run
+    run = queue.core.transport.run
     for found in [run(due.take([""], [])) for _ in range(3)]:
         run(schedules.fire(*found.ticks[0], found.now))
     assert len(ticks(queue)) == 1

@@ -174,7 +174,7 @@ def test_a_run_whose_taker_died_falls_due_again(queue, at):
     define(queue, wait({"timeout": "a"}, timeout_ms=1000), a=action("a"))
     queue.workflows.start("w")
     at(1)
-    assert len(queue._core.transport.run(due.take([], [""])).runs) == 1
+    assert len(queue.core.transport.run(due.take([], [""])).runs) == 1
     assert queue.consumer.claim() == []
     at(3)
     take(queue, "a")
@@ -256,8 +256,8 @@ def test_a_process_without_the_key_can_pass_on_a_sealed_start_and_signal(queue):
     define(queue, action("a", {"success": "w"}), w=wait())
     with Queue(encryption_key=KEY) as sealed:
         codec = sealed.codec
-        run = queue._core.transport.run(queue.workflows._start_encoded("w", codec.encode_value([1]), None, None))
-        queue._core.transport.run(run._signal_encoded("go", codec.encode_value(2)))
+        run = queue.core.transport.run(queue.workflows._start_encoded("w", codec.encode_value([1]), None, None))
+        queue.core.transport.run(run._signal_encoded("go", codec.encode_value(2)))
         claim = take(sealed, "a")
         assert claim.args == [1]
         claim.ack()

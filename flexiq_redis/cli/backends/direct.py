@@ -29,12 +29,12 @@ class Direct:
 
     def call(self, name: str, params: Document) -> Document:
         operation = self._find(name)
-        answer: Document = self._queue._core.transport.run(operation.handler(self._queue, operation.parse(params)))
+        answer: Document = self._queue.core.transport.run(operation.handler(self._queue, operation.parse(params)))
         return answer
 
     def stream(self, name: str, params: Document) -> Generator[Document, None, object]:
         operation = self._find(name)
-        return self._queue._core.transport.stream(operation.handler(self._queue, operation.parse(params)))
+        return self._queue.core.transport.stream(operation.handler(self._queue, operation.parse(params)))
 
     def close(self) -> None:
         self._queue.close()

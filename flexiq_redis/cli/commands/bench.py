@@ -46,5 +46,5 @@ def bench(session: Session, stage: timedelta) -> None:
     from flexiq_redis.cli.commands.bench_run import measure
 
     with interrupted_by_sigterm():
-        figures = measure(session.queue._core.settings, seconds, note)
+        figures = measure(session.queue.core.settings, seconds, note)
     session.show(figures, _print)

@@ -46,7 +46,7 @@ def room_for_jobs(info: Mapping[str, str]) -> int:
 
 
 def _data_bytes() -> int | None:
-    info = vitals(queue._core.transport).info
+    info = vitals(queue.core.transport).info
     if "used_memory" not in info:
         return None
     return int(info["used_memory"]) - sum(int(info.get(name, 0)) for name in _BUFFERS)
@@ -107,9 +107,9 @@ def _drain(jobs: int, seconds: float) -> Document:
 @contextmanager
 def _scratch_namespace(settings: Settings) -> Iterator[Settings]:
     settings = replace(settings, namespace=scratch.new_name())
-    queue._core.reconfigure(settings)
+    queue.core.reconfigure(settings)
     try:
-        queue._core.transport.run(scratch.check_removable())
+        queue.core.transport.run(scratch.check_removable())
     except RedisRefused as error:
         error.add_note("bench needs a Redis user that may use the namespaces scratch-* and run SCAN")
         raise
@@ -118,9 +118,9 @@ def _scratch_namespace(settings: Settings) -> Iterator[Settings]:
     finally:
         with undisturbed():
             try:
-                queue._core.transport.run(scratch.remove())
+                queue.core.transport.run(scratch.remove())
             except FlexiqError as error:
-                error.add_note(f"these keys could not be removed: {queue._core.transport.keys.prefix}*")
+                error.add_note(f"these keys could not be removed: {queue.core.transport.keys.prefix}*")
                 raise
             finally:
                 queue.close()
@@ -145,10 +145,10 @@ def _worker(config: WorkerConfig) -> Iterator[None]:
 def measure(connection: Settings, seconds: float, tell: Callable[[str], None]) -> Document:
     """Each of the four stages takes about `seconds` at most. Nothing is left in Redis, however it ends."""
     with _scratch_namespace(connection) as settings:
-        server = vitals(queue._core.transport)
+        server = vitals(queue.core.transport)
         room = room_for_jobs(server.info)
-        round_trip = median(vitals(queue._core.transport).round_trip for _ in range(9))
-        tell(f"Measuring {queue._core.target.where} with up to {room:,} jobs, in the namespace {settings.namespace}")
+        round_trip = median(vitals(queue.core.transport).round_trip for _ in range(9))
+        tell(f"Measuring {queue.core.target.where} with up to {room:,} jobs, in the namespace {settings.namespace}")
         # Pausing parks the backlog, so that the drain is timed without the worker's start.
         queue.tasks.pause(noop.name)
         noop.delay(0)
@@ -163,7 +163,7 @@ def measure(connection: Settings, seconds: float, tell: Callable[[str], None]) -
             drain = _drain(1 + singly["jobs"] + bulk["jobs"], seconds)
         version = server.info.get("valkey_version") or server.info.get("redis_version")
         return document(
-            server=queue._core.target.where,
+            server=queue.core.target.where,
             server_version=version,
             round_trip_ms=round(1000 * round_trip, 3),
             enqueue_one=singly,

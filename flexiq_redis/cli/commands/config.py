@@ -26,8 +26,8 @@ config = group("config", "Carry a connection to another machine.", "config expor
 def _connection(session: Session) -> dict[str, str]:
     """What this run connects to, as the config file holds it."""
     if session.server is None:
-        session.queue._core.transport  # noqa: B018  (checks the URL and the namespace)
-    found = asdict(session.server or session.queue._core.settings)
+        session.queue.core.transport  # noqa: B018  (checks the URL and the namespace)
+    found = asdict(session.server or session.queue.core.settings)
     return {
         name: str(Path(value).expanduser().absolute()) if name.startswith("tls_") else value
         for name, value in found.items()
@@ -84,7 +84,7 @@ def init(session: Session, blob: str | None, no_check: bool) -> None:
                 error.add_note("nothing was saved; --no-check saves it anyway")
                 raise
     _save(config_path(), stored)
-    where = session.server.endpoint if session.server else session.queue._core.target.redacted
+    where = session.server.endpoint if session.server else session.queue.core.target.redacted
     answer = document(path=str(config_path()), connection=where, namespace=stored.get("namespace"))
     session.show(answer, lambda answer: say(f"saved {answer['connection']} in {answer['path']}"))
     for variable in ("FLEXIQ_REDIS_URL", "FLEXIQ_ENDPOINT", "FLEXIQ_NAMESPACE"):

@@ -50,7 +50,7 @@ def status(session: Session) -> None:
     from flexiq_redis.transport.probe import vitals
 
     session.require_redis("'redis status'")
-    core = session.queue._core
+    core = session.queue.core
     found = vitals(core.transport)
     info, answer = found.info, document(url=core.target.redacted, round_trip_ms=round(found.round_trip * 1000, 2))
     if info:

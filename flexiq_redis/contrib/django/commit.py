@@ -27,12 +27,12 @@ def prepare(
     task: AnyTask | str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: JobOptions
 ) -> tuple[Job[Any], Callable[[], None]]:
     """Checks and encodes a job now, while an error can still roll the transaction back. The function sends it."""
-    producer = task._producer if isinstance(task, Task) else queue._producer
+    producer = task.producer if isinstance(task, Task) else queue.producer
     draft = producer.draft(producer.prepare(task, options)[1], args, kwargs)
-    job: Job[Any] = Job(producer._core, draft[1])
+    job: Job[Any] = Job(producer.core, draft[1])
 
     def send() -> None:
-        sent = producer._core.transport.run(producer._one(draft))
+        sent = producer.core.transport.run(producer.write_one(draft))
         job.id, job.deduplicated = sent.id, sent.deduplicated
 
     return job, send

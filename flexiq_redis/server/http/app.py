@@ -95,7 +95,7 @@ def create_app(server: Server) -> Starlette:
 
     async def health(request: Request) -> Response:
         try:
-            await server.queue._core.transport.arun(ping())
+            await server.queue.core.transport.arun(ping())
         except FlexiqError as error:
             return answer({"status": "unavailable", "reason": error.reason}, 503)
         return answer({"status": "ok"})

@@ -76,7 +76,7 @@ class Call:
 
     async def _wait(self, step: object) -> asyncio.Task[Any]:
         """Performs a step that may take long, and returns it done."""
-        task = asyncio.create_task(self.server.queue._core.transport.aperform(step))
+        task = asyncio.create_task(self.server.queue.core.transport.aperform(step))
         try:
             while not (await asyncio.wait([task], timeout=_CHECK_SECONDS))[0]:
                 await self._check()
@@ -87,7 +87,7 @@ class Call:
         return task
 
     async def _run(self, plan: Plan[Any], streams: bool) -> Any:
-        perform = self.server.queue._core.transport.aperform
+        perform = self.server.queue.core.transport.aperform
         resume, value, waited = plan.send, None, None
         with closing(plan):
             while True:

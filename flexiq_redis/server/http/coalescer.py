@@ -56,7 +56,7 @@ class Coalescer:
         return dict(zip(ids, (yield from _read_back(self._queue, ids, [one.job for one in members])), strict=True))
 
     def _enqueue(self, members: Sequence[Member]) -> Plan[Sequence[Document | Exception]]:
-        verdicts = yield from self._queue._producer.write([member.draft for member in members])
+        verdicts = yield from self._queue.producer.write([member.draft for member in members])
         refusals = {index: verdict.error for index, verdict in verdicts.items() if verdict.error}
         accepted = [member for index, member in enumerate(members) if index not in refusals]
         # Jobs with the same options began alike, so the last of them can describe all while it is still untouched.
@@ -74,7 +74,7 @@ class Coalescer:
         while waiting:
             members = waiting[:_MOST]
             try:
-                answers = await self._queue._core.transport.arun(self._enqueue(members))
+                answers = await self._queue.core.transport.arun(self._enqueue(members))
             except Exception as error:
                 # Those behind would each wait out a deadline of their own.
                 answers = [error] * len(waiting if isinstance(error, RedisUnavailable) else members)

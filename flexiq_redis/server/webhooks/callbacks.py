@@ -24,7 +24,7 @@ def _token(request: Request) -> str:
 
 
 def routes(server: Server) -> list[BaseRoute]:
-    transport = server.queue._core.transport
+    transport = server.queue.core.transport
 
     async def apply(token: str, report: Report) -> JobInfo:
         try:

@@ -39,7 +39,7 @@ def _consequences(delivery: Delivery, problem: Unanswered) -> tuple[Report, Heal
 class Dispatcher:
     def __init__(self, server: Server, session: aiohttp.ClientSession, guard: Guard) -> None:
         self._server, self._session, self._guard = server, session, guard
-        self._codec, self._transport = server.queue.codec, server.queue._core.transport
+        self._codec, self._transport = server.queue.codec, server.queue.core.transport
         self._claimers: dict[str, asyncio.Task[None]] = {}
         self._owed: set[asyncio.Task[Any]] = set()
         """Claims and deliveries under way, which a stop waits for."""
