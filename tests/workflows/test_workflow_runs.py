@@ -256,8 +256,8 @@ def test_a_process_without_the_key_can_pass_on_a_sealed_start_and_signal(queue):
     define(queue, action("a", {"success": "w"}), w=wait())
     with Queue(encryption_key=KEY) as sealed:
         codec = sealed.codec
-        run = queue.core.transport.run(queue.workflows._start_encoded("w", codec.encode_value([1]), None, None))
-        queue.core.transport.run(run._signal_encoded("go", codec.encode_value(2)))
+        run = queue.core.transport.run(queue.workflows.plan_start_encoded("w", codec.encode_value([1]), None, None))
+        queue.core.transport.run(run.plan_signal_encoded("go", codec.encode_value(2)))
         claim = take(sealed, "a")
         assert claim.args == [1]
         claim.ack()
