@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         Retry,
         UndecodablePayload,
         UnsupportedValue,
+        WrongArguments,
         WrongState,
     )
     from flexiq_redis.model.job import Event, EventType, JobInfo, JobStatus, Notice, Outcome, Waiting
@@ -106,6 +107,7 @@ __all__ = [
     "UnsupportedValue",
     "Waiting",
     "Webhook",
+    "WrongArguments",
     "WrongState",
     "chain",
     "chord",

@@ -48,7 +48,7 @@ class _Layout:
         if after.ids:
             takes = {"inputs": "list" if after.many else "one"} if step.takes_input and not after.empty else {}
             template = template.extend({"depends_on": after.ids[: jobs.STEP]}, takes)
-        draft = self.producer.draft(template, args, step.kwargs)
+        draft = self.producer.draft(template, args, step.kwargs, fed="inputs" in template.x)
         self.drafts.append(draft)
         self.links += [(draft[1], after.ids[i : i + jobs.STEP]) for i in range(jobs.STEP, len(after.ids), jobs.STEP)]
         return _Output([draft[1]])

@@ -8,10 +8,18 @@ from itertools import repeat
 from time import monotonic
 from typing import Any
 
+from flexiq_redis.client.callables import Check
 from flexiq_redis.client.core import Core
 from flexiq_redis.client.hooks import OutgoingJob
 from flexiq_redis.client.job import Job
-from flexiq_redis.model.errors import FlexiqError, InvalidRequest, QueueFull, RateLimited, RedisUnavailable
+from flexiq_redis.model.errors import (
+    FlexiqError,
+    InvalidRequest,
+    QueueFull,
+    RateLimited,
+    RedisUnavailable,
+    WrongArguments,
+)
 from flexiq_redis.model.ids import new_id, new_ids
 from flexiq_redis.model.options import JobSpec
 from flexiq_redis.store import enqueue
@@ -24,22 +32,49 @@ _CACHED_TYPES = frozenset({str, int})
 _MAX_CACHED = 1024
 
 
+def check_call(template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None, fed: bool = False) -> None:
+    """Refuses a call that the task cannot take. `fed` counts the input that a flow will give it."""
+    if (check := template.check) is None:
+        return
+    if fed:
+        args = (None, *args)
+    try:
+        if kwargs:
+            check(*args, **kwargs)
+        else:
+            check(*args)
+    except TypeError as error:
+        advice = "; the result of the step before comes first, unless the step is made with si()" if fed else ""
+        raise WrongArguments(f"task {template.run['task']!r} cannot take these arguments: {error}{advice}") from None
+
+
 class Sender:
     """How jobs of one task start out: from its name alone, or from its declaration."""
 
-    def __init__(self, name: str, options: Fields, defaults: Fields | None = None, *, batch: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        options: Fields,
+        defaults: Fields | None = None,
+        *,
+        batch: bool = False,
+        check: Check | None = None,
+    ) -> None:
         self.name = name
         self._options = options
         self._batch = batch
+        self._check = check
         self.unregistered = defaults
         """The task's defaults, which go with its jobs until Redis is known to have some."""
         self._templates: dict[object, Template] = {}
 
-    def template(self, options: Mapping[str, Any]) -> Template:
+    def template(self, options: Mapping[str, Any], by_name: bool = False) -> Template:
+        """A call by name is not checked, since it may be meant for a worker whose code differs from this."""
         cacheable = options.keys() <= _CACHED_OPTIONS and _CACHED_TYPES.issuperset(map(type, options.values()))
-        key = tuple(options.items()) if cacheable else None
+        key = (by_name, *options.items()) if cacheable else None
         if (template := self._templates.get(key)) is None:
             template = enqueue.template(self.name, self._options | {k: v for k, v in options.items() if v is not None})
+            template.check = None if by_name else self._check
             if self._batch and "group" not in template.x and "key" not in template.x:
                 template = template.extend(x={"group": ""})
             if cacheable and len(self._templates) < _MAX_CACHED:
@@ -65,11 +100,14 @@ class Producer:
             sender = Sender(task, self.defaults)
             if len(self._by_name) < _MAX_CACHED:
                 self._by_name[task] = sender
-        return sender, sender.template(options)
+        return sender, sender.template(options, by_name=True)
 
-    def draft(self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Draft:
+    def draft(
+        self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None, fed: bool = False
+    ) -> Draft:
         core, job_id = self.core, template.job_id or new_id()
         payload = core.codec.encode_call(args, kwargs)
+        check_call(template, args, kwargs, fed)
         if template.fingerprinted:
             key = f"auto:{core.codec.fingerprint([template.run['task'], *args], kwargs)}"
             template = template.extend(x={"unique": key})
@@ -196,7 +234,10 @@ class Producer:
             shared = self.prepare(task, options)[1]
             if not shared.fingerprinted and shared.job_id is None:
                 with suppress(InvalidRequest):  # the longer way says which item it was
-                    return list(zip(repeat(shared), new_ids(len(items)), map(core.codec.encode_call, items)))
+                    drafts = list(zip(repeat(shared), new_ids(len(items)), map(core.codec.encode_call, items)))
+                    for count in set(map(len, items)):
+                        check_call(shared, range(count), None)
+                    return drafts
         return list(self.drafts(task, items, options))
 
     def many(self, task: Any, items: Iterable[Any], options: Mapping[str, Any]) -> Plan[list[Job[Any]]]:

@@ -22,7 +22,7 @@ from flexiq_redis.client.producer import Producer
 from flexiq_redis.client.queues import Queues
 from flexiq_redis.client.schedules import Schedules
 from flexiq_redis.client.settings import Settings
-from flexiq_redis.client.task import Task
+from flexiq_redis.client.task import Task, checked_defaults, over_defaults
 from flexiq_redis.client.tokens import Tokens
 from flexiq_redis.client.transaction import Transaction
 from flexiq_redis.client.webhooks import Webhooks
@@ -68,7 +68,7 @@ class Queue:
     """A namespace in Redis, and the tasks that this program declares for it. Connects on first use.
 
     `timeout` bounds each call, retries included. `replicas` and `fsync` make every enqueue wait for that
-    many replicas, or for the disk.
+    many replicas, or for the disk. `task_defaults` are options for each task that does not give its own.
     """
 
     def __init__(
@@ -84,12 +84,14 @@ class Queue:
         encryption_key: str | None = None,
         replicas: int | None = None,
         fsync: bool | None = None,
+        task_defaults: TaskOptions | None = None,
     ) -> None:
         keys = encryption_key or os.environ.get("FLEXIQ_ENCRYPTION_KEY")
         self.codec = Codec(max_bytes=max_payload, keyring=Keyring.parse(keys) if keys else None)
         settings = Settings(url, namespace, tls_ca, tls_cert, tls_key)
         self.core = core = Core(settings, self.codec, to_ms(timeout, "timeout", minimum=1) / 1000)
         self.producer = Producer(core, given(replicas=replicas, fsync=fsync))
+        self._task_defaults = checked_defaults(self.producer, task_defaults)
         self.registry: dict[str, AnyTask] = {}
         """The declared tasks, by name and by alias."""
         self.jobs = Jobs(core)
@@ -145,14 +147,18 @@ class Queue:
     def _declare(
         self, function: Callable[..., Any], options: TaskOptions, batch: BatchSettings | None = None
     ) -> AnyTask:
-        task: AnyTask = Task(self.producer, function, options, batch)
+        task: AnyTask = Task(self.producer, function, over_defaults(self._task_defaults, options), batch)
         for name in (task.name, *task.aliases):
             if name.startswith(BUILT_IN):
                 raise InvalidRequest(
                     f"task name {name!r} is not allowed: names that start with {BUILT_IN!r} are built in"
                 )
-            if (other := self.registry.get(name)) and not task.redefines(other):
-                raise InvalidRequest(f"two tasks are named {name!r}; give one another name")
+            if other := self.registry.get(name):
+                task.origin.take_over(name, other.origin)
+        # An alias that the new declaration has dropped would go on running the old function.
+        for name in self.registry[task.name].aliases if task.name in self.registry else ():
+            if name in self.registry and self.registry[name].name == task.name:
+                del self.registry[name]
         self.registry.update(dict.fromkeys((task.name, *task.aliases), task))
         self.producer.declared[task.name] = task._sender
         self.codec.learn(function)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from flexiq_redis.client.core import Core, Subject, sync_and_async
 from flexiq_redis.client.job import Job
-from flexiq_redis.client.producer import Producer
+from flexiq_redis.client.producer import Producer, check_call
 from flexiq_redis.model import names
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.cron import Cron
@@ -93,6 +93,7 @@ class Schedules(Subject):
             same_name = other.definition.template.run["task"] == definition.template.run["task"]
             if not same_name or other.task == task:
                 raise InvalidRequest(f"two schedules are named {name!r}; give one another name with schedule_name=")
+        check_call(definition.template, args, kwargs)
         self.declared[name] = Declaration(definition, task, args, kwargs)
 
     def plan_put(
@@ -110,7 +111,9 @@ class Schedules(Subject):
     ) -> Plan[Schedule]:
         """Creates or replaces a schedule. One that is paused stays paused."""
         definition = self.define(name, task, Cron(cron, timezone), overlap, catch_up, options)
-        return schedules.put(definition, within_limit(name, self.core.codec.encode_call(args, kwargs)))
+        payload = within_limit(name, self.core.codec.encode_call(args, kwargs))
+        check_call(definition.template, args, kwargs)
+        return schedules.put(definition, payload)
 
     def plan_get(self, name: str) -> Plan[Schedule]:
         return schedules.read(_name(name))

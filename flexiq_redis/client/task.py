@@ -1,13 +1,14 @@
 """A function that can be enqueued."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import update_wrapper
-from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack, cast
 
+from flexiq_redis.client import callables
 from flexiq_redis.client.flows import Signature
 from flexiq_redis.client.job import Job
+from flexiq_redis.client.origin import Origin
 from flexiq_redis.client.producer import Producer, Sender
 from flexiq_redis.model import names
 from flexiq_redis.model.codec import module_name
@@ -15,11 +16,13 @@ from flexiq_redis.model.errors import InvalidRequest, Reject, Retry
 from flexiq_redis.model.limits import BatchSettings
 from flexiq_redis.model.options import JobOptions, TaskOptions, check_known
 from flexiq_redis.store import settings
+from flexiq_redis.store.plan import given
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
 _OPTIONS = frozenset(TaskOptions.__annotations__)
+_IDENTITY = frozenset({"name", "aliases"})
 _ISOLATE_ABOVE_MS = 600_000
 
 
@@ -36,6 +39,29 @@ def _default_name(function: Callable[..., Any]) -> str:
     return f"{module_name(function.__module__)}.{function.__qualname__.replace('<locals>.', '')}"
 
 
+def checked_defaults(producer: Producer, defaults: TaskOptions | None) -> TaskOptions:
+    """A Queue's `task_defaults`. A mistake in them is raised here, rather than blamed on the first task."""
+    if defaults is None:
+        return {}
+    if not isinstance(defaults, Mapping):
+        raise InvalidRequest(f"task_defaults must be a dict of task options, not {defaults!r:.80}")
+    if own := defaults.keys() & _IDENTITY:
+        raise InvalidRequest(f"task_defaults cannot hold {min(own)!r}, which belongs to one task; give it to that task")
+    check_known(defaults, _OPTIONS - _IDENTITY, "option in task_defaults")
+    try:
+        Task(producer, lambda: None, over_defaults(defaults, {"name": "task_defaults"}))
+    except InvalidRequest as error:
+        raise InvalidRequest(f"task_defaults: {error}") from None
+    return TaskOptions(**defaults)
+
+
+def over_defaults(defaults: TaskOptions, own: TaskOptions) -> TaskOptions:
+    """A task's options. None sets a default aside, and a rate of its own does not inherit the default's burst."""
+    check_known(own, _OPTIONS, "task option")
+    merged: dict[str, Any] = {**defaults, **({"burst": None} if "rate_limit" in own else {}), **own}
+    return cast(TaskOptions, given(**merged))
+
+
 class Task(Generic[P, R]):
     def __init__(
         self,
@@ -44,16 +70,15 @@ class Task(Generic[P, R]):
         options: TaskOptions,
         batch: BatchSettings | None = None,
     ) -> None:
-        check_known(options, _OPTIONS, "task option")
-        if not callable(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InvalidRequest(f"a task must be a function that returns, not {function!r:.80}")
+        callables.require_plain_function(function)
         if isinstance(options.get("aliases"), str):
             raise InvalidRequest("aliases must be a list of names")
         update_wrapper(self, function, updated=())
         self.function = function
         self.name = names.task_name(options["name"] if "name" in options else _default_name(function))
         self.aliases = tuple(map(names.task_name, options.get("aliases", ())))
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_async = callables.is_async(function)
+        self.origin = Origin(function)
         self.is_batch = batch is not None
         self.defaults = settings.pack_defaults(options, batch)
         """As workers register them in Redis."""
@@ -69,7 +94,8 @@ class Task(Generic[P, R]):
             "priority": options.get("priority", 0),
             "expires": options.get("expires"),
         }
-        self._sender = Sender(self.name, producer.defaults | base, self.defaults, batch=self.is_batch)
+        check = callables.one_item if self.is_batch else callables.argument_check(function)
+        self._sender = Sender(self.name, producer.defaults | base, self.defaults, batch=self.is_batch, check=check)
         self._options: JobOptions = {}
         self._template = self._sender.template({})
 
@@ -114,11 +140,6 @@ class Task(Generic[P, R]):
     def defaults_as(self, name: str) -> dict[str, Any]:
         """What to register under its name, or under one of its aliases."""
         return self.defaults if name == self.name else self.defaults | {"aliases": {}, "alias_of": self.name}
-
-    def redefines(self, other: "Task[Any, Any]") -> bool:
-        """Whether this is the same function declared again, as in a notebook."""
-        mine, theirs = (getattr(task.function, "__qualname__", "<") for task in (self, other))
-        return mine == theirs and not mine.endswith(">") and self.function.__module__ == other.function.__module__
 
     def isolates(self, timeout_ms: int) -> bool:
         """Whether a job with this timeout runs in a process of its own."""

@@ -30,6 +30,10 @@ class UnsupportedValue(InvalidRequest, TypeError):
     reason = "UNSUPPORTED_VALUE"
 
 
+class WrongArguments(InvalidRequest, TypeError):
+    """The task's function could not be called with these arguments."""
+
+
 class PayloadTooLarge(InvalidRequest):
     reason = "PAYLOAD_TOO_LARGE"
 

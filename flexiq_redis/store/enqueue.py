@@ -1,7 +1,7 @@
 """Turns calls and their options into enqueue requests."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from operator import itemgetter
@@ -42,6 +42,8 @@ class Template:
     """Whether each job's unique key is still to be made from its call."""
     patience: float = 0
     durability: Durability | None = None
+    check: Callable[..., object] | None = None
+    """Takes a job's arguments, and raises TypeError if its task could not."""
 
     plain: bool = field(init=False)
     packed_label: bytes = field(init=False)

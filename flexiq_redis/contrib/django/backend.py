@@ -6,7 +6,9 @@ import socket
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import update_wrapper
 from typing import Any
+from weakref import WeakSet
 
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
@@ -44,6 +46,8 @@ _WHOLE = {"payload": True, "result": True, "history": True}
 
 _declared: dict[str, DjangoTask] = {}
 """Django makes a backend for each thread, so they share this."""
+_seen: WeakSet[Callable[..., Any]] = WeakSet()
+"""A task from before its module was reloaded may still be enqueued, and must not take its name back."""
 
 
 class FlexiqBackend(BaseTaskBackend):
@@ -60,10 +64,11 @@ class FlexiqBackend(BaseTaskBackend):
         """`@task` calls this, so a worker knows the tasks that it has imported, and a job never causes an import."""
         super().validate_task(task)
         name = task.module_path
-        if name not in _declared or _declared[name].func is not task.func:
+        if name not in _declared or task.func not in _seen:
             options: Any = {key.lower(): self.options[key] for key in _TASK_OPTIONS if key in self.options}
             queue.task(name=name, queue=task.queue_name, priority=int(task.priority), **options)(self._wrap(task))
             _declared[name] = task
+            _seen.add(task.func)
 
     def enqueue(self, task: DjangoTask, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Result:
         self.validate_task(task)
@@ -137,9 +142,7 @@ class FlexiqBackend(BaseTaskBackend):
             await signals.task_finished.asend_robust(sender, task_result=result)
             return value
 
-        function = arun if inspect.iscoroutinefunction(task.func) else run
-        function.__module__, function.__qualname__ = task.func.__module__, task.func.__qualname__
-        return function
+        return update_wrapper(arun if inspect.iscoroutinefunction(task.func) else run, task.func, updated=())
 
 
 def _context(result: Result) -> list[TaskContext]:
