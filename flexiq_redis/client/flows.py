@@ -219,7 +219,7 @@ class FlowHandle:
                     if job.cause and (root := (yield from jobs.read(job.cause, core.codec))).status is JobStatus.DEAD:
                         job = root
                 raise (yield from failure(core, job))
-            values.append(core.codec.decode_value(job.result or b""))
+            values.append(core.codec.decode_value(job.result or b"", whole=False))
         return [] if self._output.empty else values if self._output.many else values[0]
 
     def plan_cancel(self, *, force: bool = False) -> Plan[None]:

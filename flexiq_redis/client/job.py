@@ -105,7 +105,7 @@ class Job(Generic[R]):
         job = yield from await_end(self.core, self.id, deadline_in(timeout), result=True, brief=True)
         if job.status is not JobStatus.COMPLETE:
             raise (yield from failure(self.core, job))
-        return self.core.codec.decode_value(job.result or b"")
+        return self.core.codec.decode_value(job.result or b"", whole=False)
 
     def plan_cancel(self, *, force: bool = False) -> Plan[JobInfo]:
         """Cancels a waiting job, or asks a running one to stop; `force` stops it as a timeout would."""

@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 from orjson import JSONDecodeError, JSONEncodeError, dumps, loads
 
 from flexiq_redis.model import tagged
+from flexiq_redis.model.classes import Adapter
 from flexiq_redis.model.errors import InvalidRequest, PayloadTooLarge, UndecodablePayload, UnsupportedValue
 from flexiq_redis.model.keyring import Keyring, is_sealed, missing_key
-from flexiq_redis.model.registry import Adapter, Registry, module_name, type_name
-from flexiq_redis.model.tagged import MAX_DEPTH, Packer, Refusal
+from flexiq_redis.model.registry import Registry, module_name, type_name
+from flexiq_redis.model.tagged import MAX_DEPTH, Packer, Refusal, Unpacker
 
 __all__ = ["MAX_BYTES", "Codec", "is_sealed", "module_name"]
 
@@ -25,6 +26,7 @@ T = TypeVar("T")
 MAX_BYTES = 16 * 1024 * 1024
 
 _TAGGED = b"~"
+_STRINGS = (str, bytes, bytearray, memoryview)
 _ATOMS = frozenset({str, int, bool, type(None)})
 # An integer past 64 bits takes at least 20 characters, counting its sign.
 _DIGITS_TO_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
@@ -80,31 +82,44 @@ def _split_call(call: Any) -> tuple[list[Any], dict[str, Any]]:
 
 def _read_call(read: Callable[[Any], Any], call: Any) -> tuple[list[Any], dict[str, Any]]:
     args, kwargs = _split_call(call)
-    return [read(item) for item in args], {name: read(item) for name, item in kwargs.items()}
+    return list(map(read, args)), kwargs and {name: read(item) for name, item in kwargs.items()}
+
+
+def _unsupported(refusal: Refusal, label: str, root: str) -> UnsupportedValue:
+    steps = refusal.path[::-1]
+    path = "".join(steps if len(steps) <= 12 else [*steps[:8], "...", *steps[-3:]])
+    where = f"{label}, at {root}{path}," if path else label
+    return UnsupportedValue(f"{where} {refusal}")
 
 
 def _pack(packer: Packer, value: Any, label: str, root: str) -> Any:
     try:
         return packer.pack(value)
     except Refusal as refusal:
-        steps = refusal.path[::-1]
-        path = "".join(steps if len(steps) <= 12 else [*steps[:8], "...", *steps[-3:]])
-        where = f"{label}, at {root}{path}," if path else label
-        raise UnsupportedValue(f"{where} {refusal}") from refusal.__cause__
+        raise _unsupported(refusal, label, root) from refusal.__cause__
 
 
 def _pack_call(packer: Packer, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> list[Any]:
-    if not isinstance(args, Sequence) or isinstance(args, (str, bytes, bytearray, memoryview)):
+    # The usual types come first, as a test against an abstract class is slow.
+    if type(args) is not tuple and (not isinstance(args, Sequence) or isinstance(args, _STRINGS)):
         raise InvalidRequest(f"args must be a list or tuple, not {type(args).__name__}; write (value,) for one")
-    if kwargs is not None and not isinstance(kwargs, Mapping):
+    if kwargs is not None and not isinstance(kwargs, (dict, Mapping)):
         raise InvalidRequest(f"kwargs must be a dict, not {type(kwargs).__name__}")
-    positional = [_pack(packer, item, f"argument {n + 1}", f"args[{n}]") for n, item in enumerate(args)]
+    positional = []
+    try:
+        for item in args:
+            positional.append(packer.pack(item))
+    except Refusal as refusal:
+        count = len(positional)
+        raise _unsupported(refusal, f"argument {count + 1}", f"args[{count}]") from refusal.__cause__
+    if not kwargs:
+        return [positional]
     named = {}
-    for name, item in (kwargs or {}).items():
+    for name, item in kwargs.items():
         if not isinstance(name, str) or not tagged.is_utf8(name):
             raise UnsupportedValue(f"the name of a keyword argument must be text, not {name!r}")
         named[str.__str__(name)] = _pack(packer, item, f"argument {name!r}", name)
-    return [positional, named] if named else [positional]
+    return [positional, named]
 
 
 class Codec:
@@ -116,7 +131,9 @@ class Codec:
         self.max_bytes = max_bytes
         self.keyring = keyring
         self._registry = Registry()
-        self._unpack = partial(tagged.unpack, registry=self._registry)
+        self._unpack = Unpacker(self._registry, whole=True).unpack
+        self._unpack_call = partial(_read_call, self._unpack)
+        self._unpack_known = Unpacker(self._registry, whole=False).unpack
 
     def register_type(
         self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T], *, name: str | None = None
@@ -153,10 +170,9 @@ class Codec:
 
     def decode_call(self, data: bytes) -> tuple[Sequence[Any], dict[str, Any]]:
         """Raises KeyMissing or UndecodablePayload, and nothing else."""
-        if data[:1] != b"[":
-            data = self.unseal(data)
-            if data[:1] == _TAGGED:
-                return _parse_tagged(data, partial(_read_call, self._unpack))
+        first = data[:1]
+        if first != b"[" and (first == _TAGGED or (data := self.unseal(data))[:1] == _TAGGED):
+            return _parse_tagged(data, self._unpack_call)
         return _split_call(_parse_plain(data))
 
     def encode_value(self, value: Any) -> bytes:
@@ -173,11 +189,14 @@ class Codec:
             raise self._too_large("the value takes", data)
         return self.seal(data)
 
-    def decode_value(self, data: bytes) -> Any:
+    def decode_value(self, data: bytes, *, whole: bool = True) -> Any:
+        """What a task is given must be `whole`. A caller that reads a result may pass over fields it does not know."""
         if not data:
             return None
         data = self.unseal(data)
-        return _parse_tagged(data, self._unpack) if data[:1] == _TAGGED else _parse_plain(data)
+        if data[:1] != _TAGGED:
+            return _parse_plain(data)
+        return _parse_tagged(data, self._unpack if whole else self._unpack_known)
 
     def seal(self, data: bytes) -> bytes:
         return data if self.keyring is None else self.keyring.seal(data)

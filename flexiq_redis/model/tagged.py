@@ -11,19 +11,21 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import orjson
 
-from flexiq_redis.model.errors import UndecodablePayload
+from flexiq_redis.model.classes import ATTRIBUTES, Adapter, Misfit, validated_model_state
+from flexiq_redis.model.errors import PayloadMismatch
 from flexiq_redis.model.hints import is_model
-from flexiq_redis.model.registry import Adapter, Registry, type_name, validated_model_state
+from flexiq_redis.model.registry import Registry, type_name
 from flexiq_redis.model.units import format_duration
 
 # A level takes at most two of JSON's, and orjson writes 254.
 MAX_DEPTH = 100
 
-_INT64 = range(-(2**63), 2**64)
+_INT_MIN, _INT_MAX = -(2**63), 2**64 - 1
+_CONSTANTS = (bool, type(None))
 _COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _COLLECTION_TAGS = {cls: tag for tag, cls in _COLLECTIONS.items()}
 
@@ -52,7 +54,7 @@ def _pack_str(value: str) -> Any:
 
 
 def _pack_int(value: int) -> Any:
-    if value in _INT64:
+    if _INT_MIN <= value <= _INT_MAX:
         return value
     # Python limits how many decimal digits it converts, to as few as 640.
     return ["int", str(value) if value.bit_length() < 2000 else hex(value)]
@@ -117,6 +119,16 @@ def canonical_json(node: Any) -> bytes:
     return orjson.dumps(node, option=orjson.OPT_SORT_KEYS)
 
 
+def _is_flat(value: dict[Any, Any]) -> bool:
+    """Whether it is its own tagged form, as the fields of most small objects are."""
+    for key, item in value.items():
+        cls = type(item)
+        plain = item.isascii() if cls is str else _INT_MIN <= item <= _INT_MAX if cls is int else cls in _CONSTANTS
+        if not ((plain or (cls is float and not item - item)) and type(key) is str and key.isascii()):
+            return False
+    return True
+
+
 class Packer:
     """Turns one payload's values into tagged JSON trees. With `ordered`, sets and dicts are sorted."""
 
@@ -159,6 +171,8 @@ class Packer:
         return [_COLLECTION_TAGS[type(value)], *nodes]
 
     def _dict(self, value: dict[Any, Any], step: str) -> Any:
+        if _is_flat(value):
+            return value
         pairs = []
         for key, item in value.items():
             in_key = True
@@ -189,6 +203,8 @@ class Packer:
         state = _state(adapter, value)
         try:
             has_fields = adapter.learned and type(state) is dict
+            if has_fields and self._ordered:  # a call keeps the fingerprint that it had before the list was stored
+                state.pop(ATTRIBUTES, None)
             return ["object", adapter.name, self._dict(state, ".{}") if has_fields else self.pack(state)]
         except Refusal:
             if adapter.learned and is_model(cls) and (state := validated_model_state(value)):
@@ -209,34 +225,66 @@ def _state(adapter: Adapter, value: Any) -> Any:
     raise Refusal(f"is a {type_name(type(value))}, which the functions registered for {adapter.name} change")
 
 
-def unpack(node: Any, registry: Registry) -> Any:
-    """Rebuild a value. A malformed tree raises whatever its reader does."""
-    if type(node) is dict:
-        return {key: unpack(item, registry) for key, item in node.items()}
-    if type(node) is not list:
-        return node
-    tag, *rest = node
-    if reader := _SCALAR_READERS.get(tag):
-        return reader(*rest)
-    if tag == "object":
-        name, state = rest
-        adapter = registry.for_name(name)
+class Unpacker:
+    """Rebuilds values, using up the tree. Unless `whole`, it passes over fields that a class does not have.
+
+    A malformed tree raises whatever its reader does.
+    """
+
+    __slots__ = ("_registry", "_whole")
+
+    def __init__(self, registry: Registry, *, whole: bool) -> None:
+        self._registry = registry
+        self._whole = whole
+
+    def unpack(self, node: Any) -> Any:
+        if type(node) is dict:
+            for key, item in node.items():
+                if type(item) is list or type(item) is dict:
+                    node[key] = self.unpack(item)
+            return node
+        if type(node) is not list:
+            return node
+        tag = node[0]
+        if tag == "object":
+            _, name, state = node
+            return self._object(name, state)
+        if reader := _SCALAR_READERS.get(tag):
+            try:
+                return reader(*node[1:])
+            except ZoneInfoNotFoundError:
+                raise PayloadMismatch(
+                    f"the payload names the time zone {node[2]!r:.80}, which this machine does not know; update tzdata"
+                ) from None
+        if tag == "dict":
+            return dict(zip(map(self.unpack, node[1::2]), map(self.unpack, node[2::2]), strict=True))
+        if tag not in _COLLECTIONS:
+            raise _unknown_tag(tag)
+        return _COLLECTIONS[tag](map(self.unpack, node[1:]))
+
+    def _object(self, name: Any, state: Any) -> Any:
+        adapter = self._registry.for_name(name)
         if adapter is None:
-            raise UndecodablePayload(
+            if type(name) is not str:
+                raise TypeError("a type's name must be text")
+            raise PayloadMismatch(
                 f"the payload holds a {name!r:.200}, a type that this process does not know; "
                 "name it in a task's annotations or pass it to register_type"
             )
-        state = unpack(state, registry)
+        if adapter.retired and type(state) is dict:  # first, as the classes of their values may be gone too
+            state = {key: item for key, item in state.items() if key not in adapter.retired}
+        state = self.unpack(state)
         try:
-            return adapter.decode(state)
+            return adapter.decode(state) if self._whole else (adapter.decode_known or adapter.decode)(state)
         except Exception as error:
-            raise UndecodablePayload(f"the payload's {name} could not be rebuilt: {error!r:.300}") from error
-    items = [unpack(item, registry) for item in rest]
-    if tag == "dict":
-        return dict(zip(items[::2], items[1::2], strict=True))
-    if tag not in _COLLECTIONS:
-        raise ValueError(f"unknown tag {tag!r:.40}")
-    return _COLLECTIONS[tag](items)
+            cause = str(error) if isinstance(error, Misfit) else f"{error!r:.300}"
+            raise PayloadMismatch(f"the payload's {name} does not fit this process's class: {cause}") from error
+
+
+def _unknown_tag(tag: object) -> Exception:
+    if type(tag) is not str:
+        return TypeError("an array must start with a tag")
+    return PayloadMismatch(f"the payload holds the tag {tag!r:.40}, which is unknown here; upgrade flexiq-redis")
 
 
 def render(node: Any) -> Any:
@@ -256,8 +304,8 @@ def render(node: Any) -> Any:
         return {label: render(item) for label, item in zip(labels, rest[1::2], strict=True)}
     if tag == "object":
         _, state = rest
-        if type(state) is dict and "_unset" in state:
-            state = {key: item for key, item in state.items() if key != "_unset"}
+        if type(state) is dict and ("_unset" in state or ATTRIBUTES in state):
+            state = {key: item for key, item in state.items() if key not in ("_unset", ATTRIBUTES)}
             if "_json" in state:
                 return orjson.loads(state["_json"])
         return render(state)
@@ -266,13 +314,13 @@ def render(node: Any) -> Any:
     if tag == "str":
         return _SCALAR_READERS[tag](*rest).encode(errors="backslashreplace").decode()
     if tag not in _SCALAR_READERS:
-        raise ValueError(f"unknown tag {tag!r:.40}")
+        raise _unknown_tag(tag)
     return f"base64:{rest[0]}" if tag == "bytes" else str(rest[0])
 
 
 def render_plain(value: Any, depth: int = MAX_DEPTH) -> Any:
     """Plain JSON from another producer, less what orjson could not write again."""
-    if type(value) is int and value not in _INT64:
+    if type(value) is int and not _INT_MIN <= value <= _INT_MAX:
         return str(value)
     if type(value) is list:
         return [render_plain(item, depth - 1) for item in value] if depth else "..."

@@ -142,7 +142,7 @@ class Run:
         run = yield from self.plan_join(timeout)
         if run.status is not RunStatus.COMPLETED:
             raise RunFailed(f"run {run.id} ({run.workflow}) is {run.status}: {run.error or run.terminal}")
-        return self.core.codec.decode_value(run.output or b"")
+        return self.core.codec.decode_value(run.output or b"", whole=False)
 
     info, ainfo = sync_and_async(plan_info)
     signal, asignal = sync_and_async(plan_signal)
