@@ -69,6 +69,7 @@ def schedule_document(queue: Queue, schedule: Schedule, upcoming: int = 0) -> Do
             catch_up=schedule.catch_up,
             paused=schedule.paused,
             next_run=schedule.next_run,
+            fires=schedule.describe() if upcoming else None,
             next_runs=list(map(format_instant, schedule.upcoming(upcoming))) if upcoming else None,
             last_run=schedule.last_run,
             last_job_id=schedule.last_job_id,

@@ -4,15 +4,18 @@ croniter only matches wall-clock times here. What a change of the clocks means i
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from flexiq_redis.model import cron_words
 from flexiq_redis.model.errors import InvalidRequest
 
 _SECOND = timedelta(seconds=1)
 _MAX_LENGTH = 1000
+_NEVER = "it names a date that never comes"
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -35,7 +38,7 @@ class _Column:
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_NTH_WEEKDAY = rf"(?:(?:[0-7]|{'|'.join(_WEEKDAYS)})#[1-5]|l[0-7])"
+_NTH_WEEKDAY = rf"(?:(?:[0-7]|{'|'.join(_WEEKDAYS)})#[1-5]|l[0-7]|[0-7]l)"
 _COLUMNS = (
     _Column("second", 0, 59),
     _Column("minute", 0, 59),
@@ -50,6 +53,8 @@ _COLUMNS = (
 class Cron:
     """Five fields (minute, hour, day, month, weekday), six with seconds first, or a word such as `@daily`.
 
+    As in cron, a day must match both day fields if one of them starts with `*`, and otherwise either.
+
     A set time of day fires once when the clocks change: at the first pass if it is repeated, and as the
     clocks jump if it is skipped. An interval (every hour, or `*` or a step in the minutes or seconds) keeps
     its real spacing, so it fires in both passes of a repeated hour and not at all in a skipped one.
@@ -57,7 +62,10 @@ class Cron:
 
     expression: str
     timezone: str = "UTC"
-    _pattern: str = field(init=False, repr=False, compare=False)
+    _columns: list[str] = field(init=False, repr=False, compare=False)
+    _either_day: bool = field(init=False, repr=False, compare=False)
+    _patterns: list[str] = field(init=False, repr=False, compare=False)
+    """It fires when any of them matches in every column."""
     _zone: tzinfo = field(init=False, repr=False, compare=False)
     _is_interval: bool = field(init=False, repr=False, compare=False)
 
@@ -76,13 +84,19 @@ class Cron:
                 raise ValueError("with # or L in the day of the week, the day of the month must be *")
             if "w" in columns[3] and columns[5] != "*":
                 raise ValueError("with W in the day of the month, the day of the week must be *")
-            object.__setattr__(self, "_pattern", " ".join(columns))
-            self._match_after(datetime(2000, 1, 1))
+            either_day = not any(written[index].startswith(("*", "?")) for index in (3, 5))
+            object.__setattr__(self, "_columns", columns)
+            object.__setattr__(self, "_either_day", either_day)
+            object.__setattr__(self, "_patterns", _patterns(columns, either_day))
         except ValueError as error:
             raise InvalidRequest(f"the cron expression {self.expression!r} is not valid: {error}") from None
         every_hour = columns[2] == "*" or columns[2].count(",") == 23
         stepped = bool(re.search(r"[*/]", written[0] + written[1]))
         object.__setattr__(self, "_is_interval", every_hour or stepped)
+
+    def describe(self) -> str:
+        """When it fires, in words."""
+        return f"{cron_words.describe(self._columns, either_day=self._either_day)} ({self.timezone})"
 
     def next_after(self, instant: datetime) -> datetime:
         """The first tick later than `instant`, in UTC."""
@@ -109,7 +123,7 @@ class Cron:
     def _tick(self, wall: datetime, now: datetime) -> datetime:
         """The first tick that is after `wall` on the clock and after `now` in fact."""
         while True:
-            wall = self._match_after(wall)
+            wall = min(_match_after(pattern, wall) for pattern in self._patterns)
             first, second = (wall.replace(tzinfo=self._zone, fold=fold).astimezone(UTC) for fold in (0, 1))
             if second < first:  # the clocks jump over this time
                 change = self._change_between(second, first)
@@ -120,15 +134,6 @@ class Cron:
                 return first
             elif second > now and self._is_interval:
                 return second
-
-    def _match_after(self, wall: datetime) -> datetime:
-        from croniter import CroniterBadDateError, croniter
-
-        try:
-            matches = croniter(self._pattern, wall.replace(tzinfo=UTC), second_at_beginning=True)
-            return matches.get_next(datetime).replace(tzinfo=None)
-        except CroniterBadDateError:
-            raise InvalidRequest("it names a date that never comes") from None
 
     def _wall(self, instant: datetime) -> datetime:
         return instant.astimezone(self._zone).replace(tzinfo=None)
@@ -143,6 +148,29 @@ class Cron:
             else:
                 before = middle
         return after
+
+
+def _match_after(pattern: str, wall: datetime) -> datetime:
+    from croniter import CroniterBadDateError, croniter
+
+    try:
+        matches = croniter(pattern, wall.replace(tzinfo=UTC), day_or=False, second_at_beginning=True)
+        return matches.get_next(datetime).replace(tzinfo=None)
+    except CroniterBadDateError:
+        raise InvalidRequest(_NEVER) from None
+
+
+def _patterns(columns: list[str], either_day: bool) -> list[str]:
+    """croniter has its own idea of when either day will do, so it is asked about each day field apart."""
+    *time, day, month, weekday = columns
+    patterns = []
+    for days in [(day, month, "*"), ("*", month, weekday)] if either_day else [(day, month, weekday)]:
+        with suppress(InvalidRequest):
+            _match_after(pattern := " ".join([*time, *days]), datetime(2000, 1, 1))
+            patterns.append(pattern)
+    if not patterns:
+        raise ValueError(_NEVER)
+    return patterns
 
 
 def _zone(name: str) -> tzinfo:
@@ -174,6 +202,8 @@ def _split(expression: str) -> list[str]:
 def _expand(text: str, column: _Column) -> str:
     """Spell ranges out, because croniter reads `5-5` as everything and accepts random values."""
     if text in ("*", "*/1") or (column.special and re.fullmatch(column.special, text)):
+        if column.words is _WEEKDAYS:
+            text = re.sub("([0-7])l", r"l\1", text)
         return "*" if text in ("*/1", "?") else text
     values = {value for part in text.split(",") for value in _range(part, column)}
     return ",".join(map(str, sorted(values)))

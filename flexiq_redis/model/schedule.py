@@ -54,6 +54,10 @@ class Schedule:
     payload: bytes | None = None
     """Not in listings."""
 
+    def describe(self) -> str:
+        """When it fires, in words."""
+        return Cron(self.cron, self.timezone).describe()
+
     def upcoming(self, count: int = 5) -> list[datetime]:
         if self.next_run is None:
             return []

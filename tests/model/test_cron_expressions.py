@@ -27,6 +27,12 @@ CHANGES = [
         ("0 0 0 * * 7", ["01-03 00:00:00", "01-10 00:00:00"]),
         ("0 0 * * sat-sun", ["01-02 00:00:00", "01-03 00:00:00", "01-09 00:00:00"]),
         ("0 0 5 * mon", ["01-04 00:00:00", "01-05 00:00:00"]),
+        ("0 0 */2 * mon", ["01-11 00:00:00", "01-25 00:00:00"]),
+        ("0 0 1-7 * */7", ["01-03 00:00:00", "02-07 00:00:00"]),
+        ("0 0 1-31 * mon", ["01-02 00:00:00", "01-03 00:00:00"]),
+        ("0 0 9 * 0-6", ["01-02 00:00:00", "01-03 00:00:00"]),
+        ("0 0 L * */7", ["01-31 00:00:00", "02-28 00:00:00", "10-31 00:00:00"]),
+        ("0 0 * * 5L", ["01-29 00:00:00", "02-26 00:00:00"]),
         ("0 0 L * *", ["01-31 00:00:00", "02-28 00:00:00"]),
         ("0 0 16W * *", ["01-15 00:00:00", "02-16 00:00:00"]),
         ("0 0 * * tue#2", ["01-12 00:00:00", "02-09 00:00:00"]),
@@ -60,6 +66,27 @@ def test_expressions_fire_when_they_say(expression, expected):
 def test_bad_expressions_are_refused_with_the_cause(expression, cause):
     with pytest.raises(InvalidRequest, match=cause):
         Cron.parse(expression)
+
+
+@pytest.mark.parametrize(
+    ("expression", "words"),
+    [
+        ("@daily", "at 00:00, every day"),
+        ("15 30 9,17 * * mon-fri", "at 09:30:15 and 17:30:15, on Monday to Friday"),
+        ("* * * * * *", "every second"),
+        ("*/15 9-17 * * sat,sun", "every 15 minutes during hours 9 to 17, on Saturday and Sunday"),
+        ("*/25 * * * *", "at minutes 0, 25 and 50 of every hour"),
+        ("0 9-17 * * *", "at minute 0 of hours 9 to 17"),
+        ("5 * 3 * * *", "at second 5 of every minute during hour 3"),
+        ("0 9 1,15 * 5", "at 09:00, on days 1 and 15 of the month and also on every Friday"),
+        ("0 9 1-7 * */7", "at 09:00, on days 1 to 7 of the month if that is a Sunday"),
+        ("0 9 1,L */6 *", "at 09:00, on day 1 and the last day of the month, in January and July"),
+        ("0 9 15W * *", "at 09:00, on the weekday nearest to day 15 of the month"),
+        ("0 9 * * tue#2,L7", "at 09:00, on the second Tuesday and the last Sunday of the month"),
+    ],
+)
+def test_an_expression_is_described_in_words(expression, words):
+    assert Cron(expression, "Europe/Berlin").describe() == f"{words} (Europe/Berlin)"
 
 
 @pytest.mark.parametrize("zone", ["Mars/Olympus", "", "Europe", "../UTC", "localtime", None])

@@ -34,6 +34,8 @@ def test_a_schedule_is_put_shown_paused_triggered_and_deleted(cli):
     assert "no worker is running" in cli(*put, "--timezone", "Europe/Berlin", "--kw", "n=3", "-q", "reports")
     shown = cli("periodic", "show", "nightly-report", "--json")["periodicTask"]
     assert (shown["args"], shown["kwargs"], len(shown["nextRuns"])) == (["daily"], {"n": 3}, 5)
+    assert shown["fires"].startswith("at 02:00, every day")
+    assert shown["fires"] in cli("periodic", "show", "nightly-report")
     assert shown["nextRuns"][4] in cli("periodic", "show", "nightly-report")
     assert "Europe/Berlin" in cli("periodic", "list", "--queue", "reports")
     assert cli("periodic", "list", "--task", "other") == "(none)\n"

@@ -25,6 +25,7 @@ _COLUMNS: dict[str, Column] = {
     "last run": "lastRun",
 }
 _DETAILS: dict[str, Column] = {
+    "fires": "fires",
     "payload": payload,
     "overlap": "overlap",
     "catch up": "catchUp",

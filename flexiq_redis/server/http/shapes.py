@@ -98,6 +98,7 @@ SCHEMAS = {
         ("overlap", _enum(["allow", "skip"])),
         ("catchUp paused edited served", _FLAG),
         ("nextRun? lastRun?", _INSTANT),
+        ("fires?", _TEXT),
         ("nextRuns?", _each(_INSTANT)),
         ("priority? maxRetries?", _WHOLE),
         ("timeout?", _DURATION),
