@@ -13,6 +13,7 @@ from typing import Any
 from hiredis import ProtocolError, Reader, pack_command
 
 from flexiq_redis.store.keyspace import Command
+from flexiq_redis.transport.readiness import is_patched, poller
 
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _NO_REPLY = object()
@@ -40,10 +41,13 @@ class Connection:
     def attach(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         self._reader = Reader(notEnoughData=_NO_REPLY)
-        self._readable = select.poll()
-        self._readable.register(sock, select.POLLIN)
         self._send, self._receive, self._descriptor = sock.send, sock.recv_into, sock.fileno()
+        self._watch()
         self.sock = sock
+
+    def _watch(self) -> None:
+        self._select, self._poll, self._green = select.select, poller(self._descriptor), is_patched()
+        self._quick = False
 
     def fileno(self) -> int:
         return self._descriptor
@@ -81,15 +85,13 @@ class Connection:
             raise ConnectionError(f"the reply is not Redis's: {error}") from None
 
     def readable(self, seconds: float) -> bool:
-        return bool(self._readable.poll(max(0, seconds * 1000)))
+        return bool(self._poll(max(0, seconds * 1000)))
 
     def send(self, data: bytes | memoryview, timeout: float) -> None:
         """`timeout`, here and below, bounds a silence, so a large body on a slow link gets through."""
         rest = self._offer(data)
         while rest:
-            writable = select.poll()
-            writable.register(self._descriptor, select.POLLOUT)
-            if not writable.poll(timeout * 1000):
+            if not poller(self._descriptor, write=True)(timeout * 1000):
                 raise TimeoutError("timed out")
             rest = self._offer(rest)
 
@@ -97,9 +99,12 @@ class Connection:
         if rest := self._offer(data):
             self.send(rest, timeout)
         replies: list[Any] = []
-        poll, asked = self._readable.poll, monotonic()
+        if select.select is not self._select:  # the process has been patched since this was connected
+            self._watch()
+        poll, asked = self._poll, monotonic()
         # Going to sleep and waking up costs as much as a reply from this machine takes, so while replies
-        # come that quickly it watches for them awake, yielding the core to anyone who wants it.
+        # come that quickly it watches for them awake, yielding the core to anyone who wants it. That would
+        # starve other greenlets.
         if self._quick:
             while not (ready := poll(0)) and monotonic() - asked < _QUICK_SECONDS:
                 os.sched_yield()
@@ -109,7 +114,7 @@ class Connection:
             if not poll(timeout * 1000):
                 raise TimeoutError("timed out")
             self.collect(replies)
-        self._quick = monotonic() - asked < _QUICK_SECONDS
+        self._quick = monotonic() - asked < _QUICK_SECONDS and not self._green
         return replies
 
     async def _ready(self, seconds: float, *, write: bool = False) -> bool:

@@ -104,10 +104,12 @@ class Inbox:
 
     def listen(self) -> None:
         with self._lock:
-            if self._subscription is None:
-                channel = self._transport.keys.inbox_channel(self.name)
-                self._subscription = subscription = Subscription(self._transport, [channel])
-                threading.Thread(target=self._serve, args=(subscription,), name="flexiq-inbox", daemon=True).start()
+            if self._subscription is not None:
+                return
+            channel = self._transport.keys.inbox_channel(self.name)
+            self._subscription = subscription = Subscription(self._transport, [channel])
+        # Outside the lock: starting a green thread runs others, which a lock from before the patch would block.
+        threading.Thread(target=self._serve, args=(subscription,), name="flexiq-inbox", daemon=True).start()
 
     def _tell_all(self, letter: Letter) -> None:
         with self._lock:
