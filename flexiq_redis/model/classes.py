@@ -6,8 +6,9 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum, Flag
-from functools import cached_property, partial
+from enum import KEEP, Enum, Flag
+from functools import cached_property, partial, reduce
+from operator import or_
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -34,12 +35,16 @@ class Adapter:
     decode_known: Callable[[Any], Any] | None = None
     """For a class with fields: like `decode`, but it passes over those that the class does not have."""
     retired: frozenset[str] = frozenset()
+    named_bits: int | None = None
+    """For a flag that also allows bits with no name, as an IntFlag does."""
 
 
 def adapter_for(cls: type[Any], name: str) -> Adapter | None:
     learned = partial(Adapter, cls, name, learned=True)
     if issubclass(cls, Flag):
-        return learned(lambda member: member.value, partial(_rebuild_flag, cls))
+        keeps = getattr(cls, "_boundary_", None) is KEEP
+        bits = reduce(or_, (member.value for member in cls.__members__.values()), 0) if keeps else None
+        return learned(lambda member: member.value, partial(_rebuild_flag, cls), named_bits=bits)
     if issubclass(cls, Enum):
         return learned(lambda member: member.name, partial(_rebuild_member, cls))
     if is_model(cls):

@@ -201,6 +201,9 @@ class Packer:
                 "model, name that class in the task's annotations"
             )
         state = _state(adapter, value)
+        if adapter.named_bits is not None and not state & ~adapter.named_bits and not self._ordered:
+            # Hexadecimal says that each bit has a name, in a form that the first release reads too.
+            return ["object", adapter.name, ["int", hex(state)]]
         try:
             has_fields = adapter.learned and type(state) is dict
             if has_fields and self._ordered:  # a call keeps the fingerprint that it had before the list was stored
@@ -273,8 +276,13 @@ class Unpacker:
             )
         if adapter.retired and type(state) is dict:  # first, as the classes of their values may be gone too
             state = {key: item for key, item in state.items() if key not in adapter.retired}
+        named = adapter.named_bits
+        if named is not None and "0x" not in str(state):
+            named = None
         state = self.unpack(state)
         try:
+            if named is not None and self._whole and state & ~named:
+                raise Misfit(f"a bit of {state} is unknown here")
             return adapter.decode(state) if self._whole else (adapter.decode_known or adapter.decode)(state)
         except Exception as error:
             cause = str(error) if isinstance(error, Misfit) else f"{error!r:.300}"

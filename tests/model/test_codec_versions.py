@@ -120,6 +120,13 @@ def test_a_retired_fields_class_may_be_gone():
     assert knowing(Thing).decode_value(payload) == Thing(a=1)
 
 
+def test_an_int_flag_tells_a_newer_name_from_a_bit_with_no_name():
+    older, newer = enum.IntFlag("Thing", "A"), enum.IntFlag("Thing", "A B")
+    with pytest.raises(PayloadMismatch, match="a bit of 3"):
+        read(newer(3), older)
+    assert (read(newer(1), older), read(older(9), older), read(newer(3), older, whole=False)) == (1, 9, 3)
+
+
 def test_attributes_arrive_whoever_set_them():
     value = record("a", __post_init__=label)(1)
     value.note = "from outside"
