@@ -95,6 +95,18 @@ class Connection:
                 raise TimeoutError("timed out")
             rest = self._offer(rest)
 
+    def _wait_awake(self, replies: list[Any], until: float) -> None:
+        """Going to sleep and waking up costs as much as a reply from this machine takes, so while replies
+        come that quickly it watches for them awake, yielding the core to anyone who wants it. That would
+        starve other greenlets.
+        """
+        poll = self._poll
+        while not poll(0):
+            if monotonic() >= until:
+                return
+            os.sched_yield()
+        self.collect(replies)
+
     def ask(self, data: bytes, count: int, timeout: float) -> list[Any]:
         if rest := self._offer(data):
             self.send(rest, timeout)
@@ -102,14 +114,8 @@ class Connection:
         if select.select is not self._select:  # the process has been patched since this was connected
             self._watch()
         poll, asked = self._poll, monotonic()
-        # Going to sleep and waking up costs as much as a reply from this machine takes, so while replies
-        # come that quickly it watches for them awake, yielding the core to anyone who wants it. That would
-        # starve other greenlets.
         if self._quick:
-            while not (ready := poll(0)) and monotonic() - asked < _QUICK_SECONDS:
-                os.sched_yield()
-            if ready:
-                self.collect(replies)
+            self._wait_awake(replies, asked + _QUICK_SECONDS)
         while len(replies) < count:
             if not poll(timeout * 1000):
                 raise TimeoutError("timed out")
@@ -137,17 +143,22 @@ class Connection:
     async def areadable(self, seconds: float) -> bool:
         return await self._ready(seconds)
 
-    async def aask(self, data: bytes, count: int, timeout: float) -> list[Any]:
+    async def aask(self, data: bytes, count: int, timeout: float, *, awake: bool = False) -> list[Any]:
+        """With `awake`, it may hold the event loop for as long as a quick reply takes."""
         rest = self._offer(data)
         while rest:
             if not await self._ready(timeout, write=True):
                 raise TimeoutError("timed out")
             rest = self._offer(rest)
         replies: list[Any] = []
+        asked = monotonic()
+        if awake and self._quick:
+            self._wait_awake(replies, asked + _QUICK_SECONDS)
         while len(replies) < count:
             if not await self._ready(timeout):
                 raise TimeoutError("timed out")
             self.collect(replies)
+        self._quick = monotonic() - asked < _QUICK_SECONDS and not self._green
         return replies
 
 

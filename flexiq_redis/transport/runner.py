@@ -4,8 +4,7 @@ import asyncio
 import os
 import random
 import time
-from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import closing
+from collections.abc import AsyncGenerator, Awaitable, Generator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -16,9 +15,11 @@ from hiredis import ReplyError, pack_command
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotDurable, RedisRefused, RedisUnavailable
 from flexiq_redis.store.keyspace import Command, Keyspace
 from flexiq_redis.store.plan import Durability, Emit, Plan, Pop, ReadBlob, Request, Sleep, WriteBlob
+from flexiq_redis.transport import stepper
 from flexiq_redis.transport.connection import Connection, on_own_thread, pack, remaining
 from flexiq_redis.transport.locate import Locator
 from flexiq_redis.transport.replies import ScriptMissing, meaning
+from flexiq_redis.transport.stepper import Stepper
 from flexiq_redis.transport.target import Target
 
 T = TypeVar("T")
@@ -45,6 +46,9 @@ class _Ask:
 @dataclass(frozen=True, slots=True)
 class _Verify:
     """Asks Sentinel or the cluster whether the connection still leads to the primary."""
+
+
+_Action = _Connect | _Ask | _Verify | Sleep
 
 
 class Transport:
@@ -159,45 +163,21 @@ class Transport:
             if isinstance(step, Request):
                 step, blocks = step.at_once(), 0
 
-    def _drive(self, policy: Plan[Any], connection: Connection) -> Any:
-        resume: Callable[[Any], Any] = policy.send
-        value: Any = None
-        while True:
-            try:
-                action = resume(value)
-            except StopIteration as stop:
-                return stop.value
-            resume, value = policy.send, None
-            try:
-                if isinstance(action, _Ask):
-                    value = connection.ask(action.data, action.count, action.timeout)
-                elif isinstance(action, Sleep):
-                    time.sleep(action.seconds)
-                else:
-                    value = self._locate(action, connection)
-            except OSError as error:
-                resume, value = policy.throw, error
+    def _act(self, connection: Connection, action: _Action) -> Any:
+        if isinstance(action, _Ask):
+            return connection.ask(action.data, action.count, action.timeout)
+        if isinstance(action, Sleep):
+            return time.sleep(action.seconds)
+        return self._locate(action, connection)
 
-    async def _adrive(self, policy: Plan[Any], connection: Connection) -> Any:
-        resume: Callable[[Any], Any] = policy.send
-        value: Any = None
-        while True:
-            try:
-                action = resume(value)
-            except StopIteration as stop:
-                return stop.value
-            resume, value = policy.send, None
-            try:
-                if isinstance(action, _Ask):
-                    value = await connection.aask(action.data, action.count, action.timeout)
-                elif isinstance(action, Sleep):
-                    await asyncio.sleep(action.seconds)
-                elif isinstance(action, _Verify) and not self.locator.look_is_due():
-                    value = self._locate(action, connection)
-                else:
-                    value = await on_own_thread(partial(self._locate, action, connection))
-            except OSError as error:
-                resume, value = policy.throw, error
+    async def _aact(self, connection: Connection, action: _Action) -> Any:
+        if isinstance(action, _Ask):
+            return await connection.aask(action.data, action.count, action.timeout)
+        if isinstance(action, Sleep):
+            return await asyncio.sleep(action.seconds)
+        if isinstance(action, _Verify) and not self.locator.look_is_due():
+            return self._locate(action, connection)
+        return await on_own_thread(partial(self._locate, action, connection))
 
     def _locate(self, action: _Connect | _Verify, connection: Connection) -> Any:
         if isinstance(action, _Connect):
@@ -210,26 +190,40 @@ class Transport:
         The bodies come apart from the request, so that the caller can keep that and use it again.
         """
         connection = self._take_idle() or Connection()
-        ticket = connection.ticket()
+        ticket, spent = connection.ticket(), 0.0
         try:
-            spent = 0.0
             if connection.sock is not None and (self._fixed or not self.locator.moved(connection.sock)):
                 data = pack_command(self.keys.script(request, ticket, False) + bodies)
-                try:
-                    reply = connection.ask(data, 1, self.silence)[0]
-                    if type(reply) is not ReplyError:
-                        self._idle.append(connection)
-                        return reply
-                except OSError as error:
-                    connection.close()
-                    spent = self.silence if isinstance(error, TimeoutError) else 0
-            request = replace(request, bodies=(*request.bodies, *bodies))
-            reply = self._drive(self._deliver(request, connection, ticket, spent), connection)
-        except BaseException:
-            connection.close()
-            raise
-        self._put_back(connection)
-        return reply
+                reply = connection.ask(data, 1, self.silence)[0]
+                if type(reply) is not ReplyError:
+                    self._idle.append(connection)
+                    return reply
+        except BaseException as error:
+            spent = self._after_short_way(connection, error)
+        return self._perform(replace(request, bodies=(*request.bodies, *bodies)), connection, ticket, spent)
+
+    async def acall(self, request: Request, *bodies: bytes | str) -> Any:
+        """Like `call`, it waits awake for a quick reply, so it is for a coroutine that has the loop to itself."""
+        connection = self._take_idle() or Connection()
+        ticket, spent = connection.ticket(), 0.0
+        try:
+            sock, locator = connection.sock, self.locator
+            if sock is not None and (self._fixed or not (locator.look_is_due() or locator.moved(sock))):
+                data = pack_command(self.keys.script(request, ticket, False) + bodies)
+                reply = (await connection.aask(data, 1, self.silence, awake=True))[0]
+                if type(reply) is not ReplyError:
+                    self._idle.append(connection)
+                    return reply
+        except BaseException as error:
+            spent = self._after_short_way(connection, error)
+        return await self._aperform(replace(request, bodies=(*request.bodies, *bodies)), connection, ticket, spent)
+
+    def _after_short_way(self, connection: Connection, error: BaseException) -> float:
+        """How much of the deadline the failure has spent. Raises unless sending again may help."""
+        connection.close()
+        if not isinstance(error, OSError):
+            raise error
+        return self.silence if isinstance(error, TimeoutError) else 0
 
     def perform(self, step: Any) -> Any:
         if isinstance(step, Sleep):
@@ -237,8 +231,11 @@ class Transport:
         if not isinstance(step, Step):
             return step.run()
         connection = self._take_idle() or Connection()
+        return self._perform(step, connection, connection.ticket())
+
+    def _perform(self, step: Step, connection: Connection, ticket: bytes, spent: float = 0) -> Any:
         try:
-            reply = self._drive(self._deliver(step, connection, connection.ticket()), connection)
+            reply = stepper.run(self._deliver(step, connection, ticket, spent), partial(self._act, connection))
         except BaseException as error:
             self._after_error(connection, error)
             raise
@@ -251,22 +248,25 @@ class Transport:
         if not isinstance(step, Step):
             return await step.arun()
         if isinstance(step, Pop):
-            return await self._aperform(step)
+            return await self._aperform_pooled(step)
         arrived = time.monotonic()
         async with self._turnstile():
             # Otherwise a crowd would wait out one deadline after another.
             if self._gave_up[0] > arrived and time.monotonic() - arrived > self.timeout / 2:
                 raise RedisUnavailable(self._gave_up[1])
             try:
-                return await self._aperform(step)
+                return await self._aperform_pooled(step)
             except RedisUnavailable as error:
                 self._gave_up = time.monotonic(), str(error)
                 raise
 
-    async def _aperform(self, step: Step) -> Any:
+    def _aperform_pooled(self, step: Step) -> Awaitable[Any]:
         connection = self._take_idle() or Connection()
+        return self._aperform(step, connection, connection.ticket())
+
+    async def _aperform(self, step: Step, connection: Connection, ticket: bytes, spent: float = 0) -> Any:
         try:
-            reply = await self._adrive(self._deliver(step, connection, connection.ticket()), connection)
+            reply = await stepper.arun(self._deliver(step, connection, ticket, spent), partial(self._aact, connection))
         except BaseException as error:
             self._after_error(connection, error)
             raise
@@ -291,57 +291,28 @@ class Transport:
 
     def stream(self, plan: Plan[T]) -> Generator[Any, None, T]:
         """Runs a plan, yielding what it emits."""
-        resume, value = plan.send, None
-        with closing(plan):
-            while True:
-                try:
-                    step = resume(value)
-                except StopIteration as stop:
-                    result: T = stop.value
-                    return result
-                resume, value = plan.send, None
+        with Stepper(plan) as steps:
+            for step in steps:
                 if isinstance(step, Emit):
                     yield from step.items
-                    continue
-                try:
-                    value = self.perform(step)
-                except Exception as error:
-                    resume, value = plan.throw, error
+                else:
+                    steps.perform(self.perform, step)
+        return steps.result
 
-    async def astream(self, plan: Plan[T], result: list[T] | None = None) -> AsyncGenerator[Any]:
-        resume, value = plan.send, None
-        with closing(plan):
-            while True:
-                try:
-                    step = resume(value)
-                except StopIteration as stop:
-                    if result is not None:
-                        result.append(stop.value)
-                    return
-                resume, value = plan.send, None
+    async def astream(self, plan: Plan[object]) -> AsyncGenerator[Any]:
+        with Stepper(plan) as steps:
+            for step in steps:
                 if isinstance(step, Emit):
                     for item in step.items:
                         yield item
-                    continue
-                try:
-                    value = await self.aperform(step)
-                except Exception as error:
-                    resume, value = plan.throw, error
+                else:
+                    await steps.aperform(self.aperform, step)
 
     def run(self, plan: Plan[T]) -> T:
-        steps = self.stream(plan)
-        try:
-            while True:
-                next(steps)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
+        return stepper.run(plan, self.perform)
 
     async def arun(self, plan: Plan[T]) -> T:
-        result: list[T] = []
-        async for _ in self.astream(plan, result):
-            pass
-        return result[0]
+        return await stepper.arun(plan, self.aperform)
 
 
 _transports: WeakSet[Transport] = WeakSet()
