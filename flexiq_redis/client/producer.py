@@ -1,14 +1,13 @@
 """Enqueues jobs: one, many, or those of many coroutines together."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from contextvars import Context
 from itertools import repeat
 from time import monotonic
 from typing import Any
 
 from flexiq_redis.client.callables import Check
+from flexiq_redis.client.coalescer import Coalescer
 from flexiq_redis.client.core import Core
 from flexiq_redis.client.hooks import OutgoingJob
 from flexiq_redis.client.job import Job
@@ -17,7 +16,6 @@ from flexiq_redis.model.errors import (
     InvalidRequest,
     QueueFull,
     RateLimited,
-    RedisUnavailable,
     WrongArguments,
 )
 from flexiq_redis.model.ids import new_id, new_ids
@@ -88,7 +86,7 @@ class Producer:
         self.defaults = defaults
         self.declared: dict[str, Sender] = {}
         self._by_name: dict[str, Sender] = {}
-        self._crowds: dict[asyncio.AbstractEventLoop, list[tuple[Draft, asyncio.Future[Verdict | None]]]] = {}
+        self._coalescer = Coalescer(lambda drafts: next(enqueue.chunks(drafts)), self._send_together)
 
     def prepare(self, task: Any, options: Mapping[str, Any]) -> tuple[Sender, Template]:
         """For a Task, with any options bound to it, or the name of one."""
@@ -177,40 +175,18 @@ class Producer:
         draft = self.draft(template, args, kwargs)
         if template.patience or template.durability or len(draft[2]) > INLINE_BYTES or actor.get():
             return await self.core.transport.arun(self.write_one(draft))
-        loop = asyncio.get_running_loop()
-        if (crowd := self._crowds.get(loop)) is None:
-            crowd = self._crowds[loop] = []
-            task = loop.create_task(self._serve(loop), context=Context())
-            _serving.add(task)
-            task.add_done_callback(self._dismiss)
-        future: asyncio.Future[Verdict | None] = loop.create_future()
-        crowd.append((draft, future))
-        verdict = await future
+        verdict = await self._coalescer.submit(draft)
         return Job(self.core, draft[1]) if verdict is None else self._handle(draft[1], verdict)
 
-    async def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
-        crowd = self._crowds[loop]
-        while crowd:
-            chunk = next(enqueue.chunks(draft for draft, _ in crowd))
-            try:
-                verdicts = await self.core.transport.arun(self.write(chunk))
-                count = len(chunk)
-            except Exception as error:
-                # Those behind would each wait out a deadline of their own.
-                count = len(crowd) if isinstance(error, RedisUnavailable) else len(chunk)
-                failure = error if isinstance(error, FlexiqError) else FlexiqError(repr(error))
-                verdicts = dict.fromkeys(range(count), Verdict(error=failure))
-            for index in range(count):
-                if not (future := crowd[index][1]).done():
-                    future.set_result(verdicts.get(index))
-            del crowd[:count]
-        del self._crowds[loop]
-
-    def _dismiss(self, task: asyncio.Task[None]) -> None:
-        _serving.discard(task)
-        if task.cancelled():
-            for _, future in self._crowds.pop(task.get_loop(), ()):
-                future.cancel()
+    async def _send_together(self, drafts: Sequence[Draft]) -> list[Verdict | None]:
+        template, job_id, payload = drafts[0]
+        if len(drafts) == 1 and template.single:
+            sender = self.declared.get(template.run["task"])
+            if sender is None or sender.unregistered is None:
+                reply = await self.core.transport.acall(template.single, job_id, payload)
+                return [None if reply == b"{}" else enqueue.verdicts(reply).get(0)]
+        verdicts = await self.core.transport.arun(self.write(drafts))
+        return list(map(verdicts.get, range(len(drafts))))
 
     def drafts(self, task: Any, items: Iterable[Any], options: Mapping[str, Any]) -> Iterable[Draft]:
         if options.get("job_id") is not None:
@@ -264,7 +240,3 @@ class Producer:
                 error.add_note(f"{len(accepted)} jobs were enqueued; this error's `enqueued` lists them")
             raise
         return accepted
-
-
-_serving: set[asyncio.Task[None]] = set()
-"""The event loop keeps only weak references to its tasks."""
