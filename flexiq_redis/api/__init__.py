@@ -1,4 +1,6 @@
 """Each operation of the command line, the HTTP API and the dashboard, written once.
 
-`registry` finds them, `params` reads their parameters, `authorization` guards them, and `wire` spells their JSON.
+An area's module, such as `jobs`, declares its operations: each one's parameters, answer, scopes and plan. Parameters
+and answers are a `message`, from which `decoding`, `encoding` and `schema` make their JSON. `registry` finds an
+operation, and every door runs it through `dispatch`.
 """

@@ -1,25 +1,27 @@
-"""Actions: tasks with a registered definition. An invocation is a job, and has a job's document."""
+"""Actions: tasks with a registered definition. An invocation is a job, and is shown as one."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any
 
+from flexiq_redis.api.answers import (
+    Enqueued,
+    Job,
+    JobAnswer,
+)
 from flexiq_redis.api.authorization import Place, Touches
-from flexiq_redis.api.documents import job_document
 from flexiq_redis.api.enqueue import accept_encoded
-from flexiq_redis.api.registry import READERS, NoParams, Scope, operation
-from flexiq_redis.api.wire import Document, document
+from flexiq_redis.api.message import Message
+from flexiq_redis.api.registry import READERS, NoParams, Params, Scope, operation
 from flexiq_redis.client.actions import as_call
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import InvalidRequest, JobNotFound, RedisUnavailable, ResultTimeout
 from flexiq_redis.model.ids import new_id
-from flexiq_redis.model.workflow import Action
 from flexiq_redis.store.plan import Plan
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class NewAction:
+class NewAction(Params):
     name: str
     queue: str | None = None
     timeout: timedelta | None = None
@@ -27,8 +29,7 @@ class NewAction:
     description: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Invocation:
+class Invocation(Params):
     name: str
     data: Annotated[Any, "An object is keyword arguments, an array is arguments"] = None
     payload: Annotated[bytes | None, "The call, already encoded and perhaps sealed, in place of data"] = None
@@ -40,8 +41,7 @@ class Invocation:
         return Touches(places=(Place(None, self.name),))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class OneInvocation:
+class OneInvocation(Params):
     id: str
     wait: Annotated[timedelta | None, "Wait up to this long for it to end"] = None
 
@@ -49,41 +49,40 @@ class OneInvocation:
         return Touches(jobs=(self.id,))
 
 
-def action_document(action: Action) -> Document:
-    return document(
-        name=action.name,
-        queue=action.queue,
-        timeout=action.timeout,
-        max_retries=action.max_retries,
-        description=action.description,
-        registered=action.registered,
-        workers=action.workers,
-    )
+class Action(Message):
+    name: str
+    queue: str
+    timeout: timedelta | None
+    max_retries: int | None
+    description: str | None
+    registered: bool
+    workers: Sequence[str]
 
 
-def just_enqueued(queue: Queue, job_id: str) -> Plan[Document]:
+class ActionAnswer(Message):
+    action: Action
+
+
+class ActionList(Message):
+    actions: Sequence[Action]
+
+
+def just_enqueued(queue: Queue, job_id: str) -> Plan[Job]:
     try:
-        return job_document(queue, (yield from queue.jobs.plan_get(job_id)))
+        return Job.of(queue, (yield from queue.jobs.plan_get(job_id)))
     except (JobNotFound, RedisUnavailable):
         # It is enqueued all the same, and an error here would have the caller send it again.
-        return document(id=job_id, namespace=queue.namespace)
+        return Job(id=job_id, namespace=queue.namespace)
 
 
 @operation("actions.register", "PUT", "/v1/actions/{name}", Scope.ADMIN, changes=True)
-def register(queue: Queue, params: NewAction) -> Plan[Document]:
+def register(queue: Queue, params: NewAction) -> Plan[ActionAnswer]:
     """Register an action, or replace its definition."""
-    action = yield from queue.actions.plan_register(
-        params.name,
-        queue=params.queue,
-        timeout=params.timeout,
-        max_retries=params.max_retries,
-        description=params.description,
-    )
-    return {"action": action_document(action)}
+    return ActionAnswer(action=Action.like((yield from queue.actions.plan_register(**vars(params)))))
 
 
 @operation("actions.invoke", "POST", "/v1/actions/{name}/invoke", Scope.PRODUCE)
-def invoke(queue: Queue, params: Invocation) -> Plan[Document]:
+def invoke(queue: Queue, params: Invocation) -> Plan[Enqueued]:
     """Enqueue a job for an action."""
     if params.payload is not None and params.data is not None:
         raise InvalidRequest("give either payload or data")
@@ -93,19 +92,19 @@ def invoke(queue: Queue, params: Invocation) -> Plan[Document]:
     else:
         draft = template, template.job_id or new_id(), accept_encoded(queue.codec, params.payload, is_call=True)
     job = yield from queue.producer.write_one(draft)
-    return document(job=(yield from just_enqueued(queue, job.id)), deduplicated=job.deduplicated)
+    return Enqueued(job=(yield from just_enqueued(queue, job.id)), deduplicated=job.deduplicated)
 
 
 @operation("actions.status", "GET", "/v1/invocations/{id}", *READERS)
-def status(queue: Queue, params: OneInvocation) -> Plan[Document]:
+def status(queue: Queue, params: OneInvocation) -> Plan[JobAnswer]:
     """Read an invocation's job, with its result."""
     if params.wait:
         with suppress(ResultTimeout):
             yield from queue.job(params.id).plan_join(params.wait)
-    return {"job": job_document(queue, (yield from queue.actions.plan_status(params.id)), result=True)}
+    return JobAnswer(job=Job.of(queue, (yield from queue.actions.plan_status(params.id)), result=True))
 
 
 @operation("actions.list", "GET", "/v1/actions", *READERS)
-def list_actions(queue: Queue, params: NoParams) -> Plan[Document]:
+def list_actions(queue: Queue, params: NoParams) -> Plan[ActionList]:
     """List what can be run, and the workers that would run it."""
-    return {"actions": [action_document(action) for action in (yield from queue.actions.plan_list())]}
+    return ActionList(actions=[Action.like(action) for action in (yield from queue.actions.plan_list())])

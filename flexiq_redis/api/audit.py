@@ -1,17 +1,16 @@
 """Who changed what."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
-from flexiq_redis.api.registry import Scope, operation
-from flexiq_redis.api.wire import Document, document
+from flexiq_redis.api.message import Message
+from flexiq_redis.api.registry import Params, Scope, operation
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Listing:
+class Listing(Params):
     job: str | None = None
     token_id: str | None = None
     target: Annotated[str | None, "queue:NAME, task:NAME, job:ID and the like"] = None
@@ -22,21 +21,23 @@ class Listing:
     page_token: str | None = None
 
 
+class AuditEntry(Message):
+    id: str
+    at: datetime
+    actor: str
+    token_id: str | None
+    kind: str
+    target: str | None
+    jobs: Sequence[str]
+
+
+class AuditPage(Message):
+    entries: Sequence[AuditEntry]
+    next_page_token: str | None
+
+
 @operation("audit.list", "GET", "/v1/audit", Scope.INSPECT)
-def list_entries(queue: Queue, params: Listing) -> Plan[Document]:
+def list_entries(queue: Queue, params: Listing) -> Plan[AuditPage]:
     """List the audit trail, newest first."""
-    page = yield from queue.audit.plan_list(
-        job=params.job,
-        token_id=params.token_id,
-        target=params.target,
-        kind=params.kind,
-        since=params.since,
-        until=params.until,
-        limit=params.limit,
-        page_token=params.page_token,
-    )
-    entries = [
-        document(id=e.id, at=e.at, actor=e.actor, token_id=e.token_id, kind=e.kind, target=e.target, jobs=e.jobs)
-        for e in page.items
-    ]
-    return document(entries=entries, next_page_token=page.next_token)
+    page = yield from queue.audit.plan_list(**vars(params))
+    return AuditPage(entries=list(map(AuditEntry.like, page.items)), next_page_token=page.next_token)

@@ -1,10 +1,13 @@
-"""What a request touches, so that a token narrowed to some queues or tasks can be held to them."""
+"""Holds a request to what its token grants, and hides from a narrowed token what it does not reach."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
+from flexiq_redis.api.message import ByName, Kind, Message, Nested, Repeated, fields_of, per_class
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import JobNotFound
+from flexiq_redis.model.tokens import Grant, ScopeDenied, Token
 from flexiq_redis.store.plan import Plan
 
 
@@ -31,27 +34,76 @@ class Touches:
 EVERYTHING = Touches(places=(Place(),))
 
 
-def beyond_reach(queue: Queue, touches: Touches, reaches: Callable[[Place], bool]) -> Plan[Place | None]:
-    """The first place that a narrowed token may not touch, if there is one.
+@dataclass(slots=True)
+class Access:
+    """Those of a token's grants that count for one operation."""
 
-    A job out of reach raises the same JobNotFound as one that does not exist.
-    """
-    places = list(touches.places)
-    for job_id in dict.fromkeys(touches.jobs):
-        place = yield from _place_of(queue, job_id)
-        if place is None or not reaches(place):
-            raise JobNotFound(f"job not found: {job_id}")
-        places.append(place)
-    if touches.destination is not None:
-        places += [Place(touches.destination, place.task) for place in places]
-    homes: dict[str | None, str | None] = {}
-    if any(place.queue is None for place in touches.new):
-        homes = {task.name: task.queue for task in (yield from queue.tasks.plan_list())}
-    places += [Place(place.queue or homes.get(place.task) or "default", place.task) for place in touches.new]
-    for job_id in touches.chosen_ids:
-        if (place := (yield from _place_of(queue, job_id))) and not reaches(place):
-            return Place()
-    return next((place for place in places if not reaches(place)), None)
+    grants: Sequence[Grant]
+
+    @classmethod
+    def of(cls, token: Token, scopes: Sequence[str]) -> Self:
+        if grants := [grant for grant in token.grants if grant.scope in scopes]:
+            return cls(grants)
+        raise ScopeDenied(f"this credential does not carry the `{scopes[0]}` scope", scopes[0])
+
+    @property
+    def narrowed(self) -> bool:
+        return all(grant.queue or grant.task for grant in self.grants)
+
+    @property
+    def sees_whole_queues(self) -> bool:
+        """A unique key is its queue's, so without this the job that holds one may be out of reach."""
+        return not any(grant.task for grant in self.grants)
+
+    def reaches(self, place: Place) -> bool:
+        return any(grant.reaches(place.queue, place.task) for grant in self.grants)
+
+    def denial(self, place: Place) -> ScopeDenied:
+        named = [f"{what} {name!r:.200}" for what, name in (("queue", place.queue), ("task", place.task)) if name]
+        held = ", ".join(f"`{grant}`" for grant in self.grants)
+        return ScopeDenied(
+            f"this credential does not reach {' with '.join(named) or 'all that this request touches'}: "
+            f"it is narrowed to {held}. Name a queue and task that it reaches.",
+            self.grants[0].scope,
+        )
+
+    def beyond_reach(self, queue: Queue, touches: Touches) -> Plan[Place | None]:
+        """The first place that the token may not touch, if there is one.
+
+        A job out of reach raises the same JobNotFound as one that does not exist.
+        """
+        places = list(touches.places)
+        for job_id in dict.fromkeys(touches.jobs):
+            place = yield from _place_of(queue, job_id)
+            if place is None or not self.reaches(place):
+                raise JobNotFound(f"job not found: {job_id}")
+            places.append(place)
+        if touches.destination is not None:
+            places += [Place(touches.destination, place.task) for place in places]
+        homes: dict[str | None, str | None] = {}
+        if any(place.queue is None for place in touches.new):
+            homes = {task.name: task.queue for task in (yield from queue.tasks.plan_list())}
+        places += [Place(place.queue or homes.get(place.task) or "default", place.task) for place in touches.new]
+        for job_id in touches.chosen_ids:
+            if (place := (yield from _place_of(queue, job_id))) and not self.reaches(place):
+                return Place()
+        return next((place for place in places if not self.reaches(place)), None)
+
+    def screen(self, answer: Message) -> None:
+        """Screens every part of an answer, as a job or a schedule may have been moved since it was checked."""
+        if isinstance(answer, Screened):
+            answer.screen(self)
+        for name, kind in _nesting(type(answer)):
+            for part in _messages(getattr(answer, name), kind):
+                self.screen(part)
+
+
+class Screened(Message):
+    """An answer, or a part of one, that may tell of something out of a token's reach."""
+
+    def screen(self, access: Access) -> None:
+        """Removes what the token may not see, or raises as if it did not exist."""
+        raise NotImplementedError
 
 
 def _place_of(queue: Queue, job_id: str) -> Plan[Place | None]:
@@ -60,3 +112,22 @@ def _place_of(queue: Queue, job_id: str) -> Plan[Place | None]:
     except JobNotFound:
         return None
     return Place(job.queue, job.task)
+
+
+def _nests(kind: Kind) -> bool:
+    return _nests(kind.item) if isinstance(kind, Repeated | ByName) else isinstance(kind, Nested)
+
+
+@per_class
+def _nesting(cls: type[Message]) -> list[tuple[str, Kind]]:
+    return [(one.name, one.kind) for one in fields_of(cls) if _nests(one.kind)]
+
+
+def _messages(value: Any, kind: Kind) -> Iterator[Message]:
+    if value is None:
+        return
+    if isinstance(kind, Repeated | ByName):
+        for item in value.values() if isinstance(kind, ByName) else value:
+            yield from _messages(item, kind.item)
+    else:
+        yield value

@@ -1,20 +1,22 @@
 """Claiming and finishing jobs with no worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any
 
+from flexiq_redis.api.answers import (
+    Job,
+    JobList,
+    Outcomes,
+)
 from flexiq_redis.api.authorization import Place, Touches
-from flexiq_redis.api.documents import job_document, outcomes_document
 from flexiq_redis.api.enqueue import accept_encoded
 from flexiq_redis.api.jobs import MAX_IDS
-from flexiq_redis.api.registry import Scope, operation
-from flexiq_redis.api.wire import Document, document, int64
+from flexiq_redis.api.message import Int64, Message
+from flexiq_redis.api.registry import Params, Scope, operation
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.codec import Codec, is_sealed
 from flexiq_redis.model.errors import InvalidRequest
-from flexiq_redis.model.job import Outcome
 from flexiq_redis.model.units import to_ms
 from flexiq_redis.store import claims
 from flexiq_redis.store.enqueue import INLINE_BYTES
@@ -33,8 +35,7 @@ def read_weights(entries: Sequence[str]) -> dict[str, int]:
     return weights
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Claim:
+class Claim(Params):
     queues: Annotated[tuple[str, ...], "Names, each with an optional weight, as in mail=3"] = ("default",)
     count: int = 1
     lease: timedelta = timedelta(minutes=5)
@@ -46,8 +47,7 @@ class Claim:
         return Touches(places=tuple(map(Place, read_weights(self.queues))))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Receipts:
+class Receipts(Params):
     receipts: Annotated[tuple[str, ...], "Receipts, or the ids of jobs that `worker` holds"]
     worker: str | None = None
 
@@ -59,19 +59,16 @@ class Receipts:
         return Touches(jobs=tuple((claims.open_receipt(text) or {"id": text})["id"] for text in self.receipts))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Ack(Receipts):
     return_value: Any = None
     result: Annotated[bytes | None, "The value, already encoded and perhaps sealed, in place of returnValue"] = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SealedError:
+class SealedError(Message):
     summary: str
     detail: bytes = b""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Nack(Receipts):
     error: str | None = None
     sealed_error: Annotated[SealedError | None, "The error as Redis stores it, sealed by the caller"] = None
@@ -80,13 +77,11 @@ class Nack(Receipts):
     release: Annotated[bool, "Give the job back without spending a retry"] = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Touch(Receipts):
     lease: Annotated[timedelta | None, "A new length for the lease"] = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Peek:
+class Peek(Params):
     queue: str = "default"
     count: int = 1
 
@@ -94,13 +89,16 @@ class Peek:
         return Touches(places=(Place(self.queue),))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Reap:
+class Reap(Params):
     older_than: Annotated[timedelta | None, "Also take back every claim made by hand this long ago"] = None
 
 
+class Reaped(Message):
+    reaped: Int64
+
+
 @operation("consumer.claim", "POST", "/v1/claims", Scope.CONSUME)
-def claim(queue: Queue, params: Claim) -> Plan[Document]:
+def claim(queue: Queue, params: Claim) -> Plan[JobList]:
     """Claim jobs. Each comes with its payload and a receipt."""
     held = yield from queue.consumer.plan_claim(
         read_weights(params.queues),
@@ -109,27 +107,19 @@ def claim(queue: Queue, params: Claim) -> Plan[Document]:
         worker=params.worker,
         wait=params.wait or False,
     )
-    return {"jobs": [job_document(queue, one.job) | document(receipt=one.receipt, batch=one.batch) for one in held]}
+    return JobList(jobs=[Job.of(queue, one.job).but(receipt=one.receipt, batch=one.batch) for one in held])
 
 
 @operation("consumer.ack", "POST", "/v1/claims:ack", Scope.CONSUME)
-def ack(queue: Queue, params: Ack) -> Plan[Document]:
+def ack(queue: Queue, params: Ack) -> Plan[Outcomes]:
     """Complete claimed jobs."""
-    consumer, receipts, worker = queue.consumer, params.receipts, params.worker
     if params.result is None:
-        plan = consumer.plan_ack(*receipts, result=params.return_value, worker=worker)
-        return outcomes_document(queue, (yield from plan))
-    if params.return_value is not None:
+        data = queue.codec.encode_value(params.return_value)
+    elif params.return_value is None:
+        data = accept_encoded(queue.codec, params.result, is_call=False)
+    else:
         raise InvalidRequest("give either result or returnValue")
-    data = accept_encoded(queue.codec, params.result, is_call=False)
-    if len(data) <= INLINE_BYTES:
-        return outcomes_document(
-            queue, (yield from consumer.plan_settle("ack", receipts, worker, claims.completed(data)))
-        )
-    outcomes: list[Outcome] = []
-    for receipt in receipts:
-        outcomes += yield from consumer.plan_settle("ack", [receipt], worker, (yield from claims.completed_large(data)))
-    return outcomes_document(queue, outcomes)
+    return Outcomes.of(queue, (yield from queue.consumer.plan_ack_encoded(params.receipts, data, params.worker)))
 
 
 def _sealed_report(params: Nack, sealed: SealedError) -> claims.Report:
@@ -149,7 +139,7 @@ def _sealed_report(params: Nack, sealed: SealedError) -> claims.Report:
 
 
 @operation("consumer.nack", "POST", "/v1/claims:nack", Scope.CONSUME)
-def nack(queue: Queue, params: Nack) -> Plan[Document]:
+def nack(queue: Queue, params: Nack) -> Plan[Outcomes]:
     """Fail claimed jobs, which spends a retry, or release them, which does not."""
     if params.sealed_error is not None:
         report = _sealed_report(params, params.sealed_error)
@@ -163,24 +153,24 @@ def nack(queue: Queue, params: Nack) -> Plan[Document]:
             release=params.release,
             worker=params.worker,
         )
-    return outcomes_document(queue, (yield from plan))
+    return Outcomes.of(queue, (yield from plan))
 
 
 @operation("consumer.touch", "POST", "/v1/claims:touch", Scope.CONSUME)
-def touch(queue: Queue, params: Touch) -> Plan[Document]:
+def touch(queue: Queue, params: Touch) -> Plan[Outcomes]:
     """Start the leases of claimed jobs afresh."""
     plan = queue.consumer.plan_touch(*params.receipts, lease=params.lease, worker=params.worker)
-    return outcomes_document(queue, (yield from plan))
+    return Outcomes.of(queue, (yield from plan))
 
 
 @operation("consumer.peek", "GET", "/v1/claims:peek", Scope.CONSUME, Scope.READ, Scope.INSPECT)
-def peek(queue: Queue, params: Peek) -> Plan[Document]:
+def peek(queue: Queue, params: Peek) -> Plan[JobList]:
     """Read the jobs at the front of a queue without claiming them."""
     found = yield from queue.consumer.plan_peek(params.queue, count=params.count)
-    return {"jobs": [job_document(queue, job) for job in found]}
+    return JobList(jobs=[Job.of(queue, job) for job in found])
 
 
 @operation("consumer.reap", "POST", "/v1/claims:reap", Scope.ADMIN, changes=True)
-def reap(queue: Queue, params: Reap) -> Plan[Document]:
+def reap(queue: Queue, params: Reap) -> Plan[Reaped]:
     """Take back the jobs whose lease has ended."""
-    return int64(reaped=(yield from queue.consumer.plan_reap(older_than=params.older_than)))
+    return Reaped(reaped=(yield from queue.consumer.plan_reap(older_than=params.older_than)))

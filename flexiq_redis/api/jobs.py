@@ -1,14 +1,20 @@
 """Finding stored jobs and changing them."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
+from flexiq_redis.api.answers import (
+    Job,
+    JobAnswer,
+    JobPage,
+    Outcomes,
+    Progress,
+    report_progress,
+)
 from flexiq_redis.api.authorization import Place, Touches
-from flexiq_redis.api.documents import job_document, outcomes_document, page_document, report_progress
-from flexiq_redis.api.registry import READERS, Scope, operation
-from flexiq_redis.api.wire import Document
+from flexiq_redis.api.registry import READERS, Params, Scope, operation
 from flexiq_redis.client.jobs import Filter
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import InvalidRequest, ResultTimeout
@@ -19,8 +25,7 @@ MAX_IDS = 10_000
 Status = Annotated[str | None, "A status, such as pending or JOB_STATUS_PENDING, or what a pending job waits for"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Where:
+class Where(Params):
     queue: str | None = None
     task: str | None = None
     worker: str | None = None
@@ -43,25 +48,21 @@ class Where:
         return Touches(places=(Place(self.queue, self.task),))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Listing(Where):
     limit: int = 50
     page_token: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class JobListing(Listing):
     status: Status = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Matching(Where):
     all: Annotated[bool, "Needed when there is no filter"] = False
     limit: int | None = None
     dry_run: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Change(Matching):
     action: Literal["run", "cancel", "delete", "bury", "move"]
     status: Status = None
@@ -72,8 +73,7 @@ class Change(Matching):
         return replace(Where.touches(self), destination=self.to)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class OneJob:
+class OneJob(Params):
     id: str
     payload: bool = False
 
@@ -81,14 +81,12 @@ class OneJob:
         return Touches(jobs=(self.id,))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Get(OneJob):
     result: bool = False
     wait: Annotated[timedelta | None, "First wait this long for the job to end"] = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Ids:
+class Ids(Params):
     ids: tuple[str, ...]
 
     def __post_init__(self) -> None:
@@ -99,12 +97,10 @@ class Ids:
         return Touches(jobs=self.ids)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Cancel(Ids):
     force: Annotated[bool, "Stop a running job as a timeout would"] = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Move(Ids):
     to: str
 
@@ -112,70 +108,67 @@ class Move(Ids):
         return Touches(jobs=self.ids, destination=self.to)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Reschedule(Ids):
     delay: timedelta | None = None
     at: datetime | None = None
 
 
 @operation("jobs.get", "GET", "/v1/jobs/{id}", *READERS)
-def get(queue: Queue, params: Get) -> Plan[Document]:
+def get(queue: Queue, params: Get) -> Plan[JobAnswer]:
     """Read a job, with its failed attempts."""
     if params.wait:
         with suppress(ResultTimeout):
             yield from queue.job(params.id).plan_join(params.wait)
     job = yield from queue.jobs.plan_get(params.id, payload=params.payload, result=params.result, history=True)
-    return {"job": job_document(queue, job, result=params.result)}
+    return JobAnswer(job=Job.of(queue, job, result=params.result))
 
 
 @operation("jobs.list", "GET", "/v1/jobs", *READERS)
-def list_jobs(queue: Queue, params: JobListing) -> Plan[Document]:
+def list_jobs(queue: Queue, params: JobListing) -> Plan[JobPage]:
     """List jobs, newest first."""
     listing = queue.jobs.plan_list(
         limit=params.limit, page_token=params.page_token, status=params.status, **params.filter
     )
-    return page_document(queue, (yield from listing))
+    return JobPage.of(queue, (yield from listing))
 
 
 @operation("jobs.cancel", "POST", "/v1/jobs:cancel", Scope.PRODUCE, Scope.ADMIN, changes=True)
-def cancel(queue: Queue, params: Cancel) -> Plan[Document]:
+def cancel(queue: Queue, params: Cancel) -> Plan[Outcomes]:
     """Cancel waiting jobs, and ask running ones to stop. A job that has ended is left as it is."""
-    return outcomes_document(queue, (yield from queue.jobs.plan_cancel(*params.ids, force=params.force)))
+    return Outcomes.of(queue, (yield from queue.jobs.plan_cancel(*params.ids, force=params.force)))
 
 
 @operation("jobs.run", "POST", "/v1/jobs:run", Scope.ADMIN, changes=True)
-def run(queue: Queue, params: Ids) -> Plan[Document]:
+def run(queue: Queue, params: Ids) -> Plan[Outcomes]:
     """Make delayed jobs, and those waiting for a retry, due now."""
-    return outcomes_document(queue, (yield from queue.jobs.plan_run(*params.ids)))
+    return Outcomes.of(queue, (yield from queue.jobs.plan_run(*params.ids)))
 
 
 @operation("jobs.delete", "POST", "/v1/jobs:delete", Scope.ADMIN, changes=True)
-def delete(queue: Queue, params: Ids) -> Plan[Document]:
+def delete(queue: Queue, params: Ids) -> Plan[Outcomes]:
     """Delete jobs that are not running."""
-    return outcomes_document(queue, (yield from queue.jobs.plan_delete(*params.ids)))
+    return Outcomes.of(queue, (yield from queue.jobs.plan_delete(*params.ids)))
 
 
 @operation("jobs.bury", "POST", "/v1/jobs:bury", Scope.ADMIN, changes=True)
-def bury(queue: Queue, params: Ids) -> Plan[Document]:
+def bury(queue: Queue, params: Ids) -> Plan[Outcomes]:
     """Make waiting jobs dead letters."""
-    return outcomes_document(queue, (yield from queue.jobs.plan_bury(*params.ids)))
+    return Outcomes.of(queue, (yield from queue.jobs.plan_bury(*params.ids)))
 
 
 @operation("jobs.move", "POST", "/v1/jobs:move", Scope.ADMIN, changes=True)
-def move(queue: Queue, params: Move) -> Plan[Document]:
+def move(queue: Queue, params: Move) -> Plan[Outcomes]:
     """Move waiting jobs or dead letters to another queue."""
-    return outcomes_document(queue, (yield from queue.jobs.plan_move(*params.ids, to=params.to)))
+    return Outcomes.of(queue, (yield from queue.jobs.plan_move(*params.ids, to=params.to)))
 
 
 @operation("jobs.reschedule", "POST", "/v1/jobs:reschedule", Scope.ADMIN, changes=True)
-def reschedule(queue: Queue, params: Reschedule) -> Plan[Document]:
+def reschedule(queue: Queue, params: Reschedule) -> Plan[Outcomes]:
     """Change when waiting jobs fall due."""
-    return outcomes_document(
-        queue, (yield from queue.jobs.plan_reschedule(*params.ids, delay=params.delay, at=params.at))
-    )
+    return Outcomes.of(queue, (yield from queue.jobs.plan_reschedule(*params.ids, delay=params.delay, at=params.at)))
 
 
-@operation("jobs.change", "POST", "/v1/jobs:change", Scope.ADMIN, changes=True, streams=True)
+@operation("jobs.change", "POST", "/v1/jobs:change", Scope.ADMIN, changes=True, streams=Progress)
 def change(queue: Queue, params: Change) -> Plan[None]:
     """Apply an action to every job that matches, reporting progress."""
     plan = queue.jobs.plan_change(

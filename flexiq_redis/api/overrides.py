@@ -1,51 +1,45 @@
 """An operator's overrides of tasks and queues. They apply at once, to waiting jobs too."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Self
 
 from flexiq_redis.api.authorization import Place, Touches
-from flexiq_redis.api.enqueue import backoff
+from flexiq_redis.api.message import Message
+from flexiq_redis.api.options import Retries
 from flexiq_redis.api.queues import OneQueue, OneTask
-from flexiq_redis.api.registry import Scope, operation
-from flexiq_redis.api.settings import change_document, settings_document, settings_from
-from flexiq_redis.api.wire import Document
+from flexiq_redis.api.registry import Params, Scope, operation
+from flexiq_redis.api.settings import LIFTED, Merge, RateText, lifted, parts, settings_from
 from flexiq_redis.client.queue import Queue
-from flexiq_redis.model.limits import QueueSettings, TaskSettings
-from flexiq_redis.model.options import Strategy
+from flexiq_redis.model.limits import Change, QueueSettings, TaskSettings
 from flexiq_redis.store.plan import Plan
 
-RateText = Annotated[str | None, "Such as 50/s or 100/m"]
-Merge = Annotated[bool, "Keep the parts that are not given, rather than lifting them"]
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TaskOverride(OneTask):
+class Throttle(Message):
     rate_limit: RateText = None
     burst: int | None = None
     max_concurrent: int | None = None
     max_per_key: int | None = None
-    max_retries: int | None = None
-    retry_strategy: Strategy | None = None
-    retry_base: timedelta | None = None
-    retry_max: timedelta | None = None
+
+
+class TaskLimits(Retries, Throttle):
     timeout: timedelta | None = None
     priority: int | None = None
-    merge: Merge = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class QueueOverride(OneQueue):
-    rate_limit: RateText = None
-    burst: int | None = None
-    max_concurrent: int | None = None
-    max_per_key: int | None = None
+class QueueLimits(Throttle):
     max_pending_per_key: int | None = None
+
+
+class NewTaskOverride(TaskLimits, OneTask):
     merge: Merge = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Listing:
+class NewQueueOverride(QueueLimits, OneQueue):
+    merge: Merge = False
+
+
+class Listing(Params):
     queue: str | None = None
     task: str | None = None
 
@@ -54,41 +48,75 @@ class Listing:
         return Touches(places=tuple(places if self.task is None else [*places, Place(task=self.task)]))
 
 
+class _OfTask(Message):
+    task_name: str
+
+
+class TaskOverride(TaskLimits, _OfTask):
+    pass
+
+
+class QueueOverride(QueueLimits, OneQueue):
+    pass
+
+
+class OverrideList(Message):
+    tasks: Sequence[TaskOverride]
+    queues: Sequence[QueueOverride]
+
+
+class TaskOverrideChange(Message):
+    override: TaskOverride
+    lifted: Annotated[TaskLimits, LIFTED]
+
+    @classmethod
+    def of(cls, task: str, change: Change[TaskSettings]) -> Self:
+        return cls(override=TaskOverride(task_name=task, **parts(change.after)), lifted=TaskLimits(**lifted(change)))
+
+
+class QueueOverrideChange(Message):
+    override: QueueOverride
+    lifted: Annotated[QueueLimits, LIFTED]
+
+    @classmethod
+    def of(cls, queue: str, change: Change[QueueSettings]) -> Self:
+        return cls(override=QueueOverride(queue=queue, **parts(change.after)), lifted=QueueLimits(**lifted(change)))
+
+
 @operation("overrides.list", "GET", "/v1/overrides", Scope.INSPECT)
-def list_overrides(queue: Queue, params: Listing) -> Plan[Document]:
+def list_overrides(queue: Queue, params: Listing) -> Plan[OverrideList]:
     """List every override, or those of the queue and the task that are named."""
     tasks, queues = yield from queue.overrides.plan_list()
     every = params.queue is None and params.task is None
-    return {
-        "tasks": [{"taskName": n} | settings_document(s) for n, s in tasks.items() if every or n == params.task],
-        "queues": [{"queue": n} | settings_document(s) for n, s in queues.items() if every or n == params.queue],
-    }
+    return OverrideList(
+        tasks=[TaskOverride(task_name=n, **parts(s)) for n, s in tasks.items() if every or n == params.task],
+        queues=[QueueOverride(queue=n, **parts(s)) for n, s in queues.items() if every or n == params.queue],
+    )
 
 
 @operation("overrides.set_task", "PUT", "/v1/overrides/task", Scope.ADMIN, changes=True)
-def set_task(queue: Queue, params: TaskOverride) -> Plan[Document]:
+def set_task(queue: Queue, params: NewTaskOverride) -> Plan[TaskOverrideChange]:
     """Replace a task's override."""
-    retry = backoff(params.retry_strategy, params.retry_base, params.retry_max)
-    override = settings_from(TaskSettings, params, retry=retry)
+    override = settings_from(TaskSettings, params)
     change = yield from queue.overrides.plan_set_task(params.task, override, merge=params.merge)
-    return change_document("override", change, task_name=params.task)
+    return TaskOverrideChange.of(params.task, change)
 
 
 @operation("overrides.set_queue", "PUT", "/v1/overrides/queue", Scope.ADMIN, changes=True)
-def set_queue(queue: Queue, params: QueueOverride) -> Plan[Document]:
+def set_queue(queue: Queue, params: NewQueueOverride) -> Plan[QueueOverrideChange]:
     """Replace a queue's override."""
     override = settings_from(QueueSettings, params)
     change = yield from queue.overrides.plan_set_queue(params.queue, override, merge=params.merge)
-    return change_document("override", change, queue=params.queue)
+    return QueueOverrideChange.of(params.queue, change)
 
 
 @operation("overrides.clear_task", "DELETE", "/v1/overrides/task", Scope.ADMIN, changes=True)
-def clear_task(queue: Queue, params: OneTask) -> Plan[Document]:
+def clear_task(queue: Queue, params: OneTask) -> Plan[TaskOverrideChange]:
     """Lift a task's override."""
-    return change_document("override", (yield from queue.overrides.plan_clear_task(params.task)), task_name=params.task)
+    return TaskOverrideChange.of(params.task, (yield from queue.overrides.plan_clear_task(params.task)))
 
 
 @operation("overrides.clear_queue", "DELETE", "/v1/overrides/queue", Scope.ADMIN, changes=True)
-def clear_queue(queue: Queue, params: OneQueue) -> Plan[Document]:
+def clear_queue(queue: Queue, params: OneQueue) -> Plan[QueueOverrideChange]:
     """Lift a queue's override."""
-    return change_document("override", (yield from queue.overrides.plan_clear_queue(params.queue)), queue=params.queue)
+    return QueueOverrideChange.of(params.queue, (yield from queue.overrides.plan_clear_queue(params.queue)))

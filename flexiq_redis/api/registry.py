@@ -1,26 +1,27 @@
 """The table of operations.
 
 An operation's name is `area.verb`. Its handler is a plan over a Queue and its parameters, which either returns
-one document or, if the operation streams, emits them. Run it with the Queue's transport, blocking or not.
+its answer or, if the operation streams, emits answers.
 """
 
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import getdoc
-from typing import Any, Literal, TypeVar, get_type_hints
+from typing import Any, Literal, Self, TypeVar, get_args, get_type_hints
 
-from flexiq_redis.api.authorization import EVERYTHING, Touches
-from flexiq_redis.api.params import parse
-from flexiq_redis.api.wire import Document
+from flexiq_redis.api.authorization import EVERYTHING, Access, Touches
+from flexiq_redis.api.decoding import parse
+from flexiq_redis.api.message import Message
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import NotFound
 from flexiq_redis.model.tokens import Scope as Scope
 from flexiq_redis.store.plan import Emit, Plan
+from flexiq_redis.transport.stepper import relay
 
 T = TypeVar("T")
-H = TypeVar("H", bound=Callable[[Queue, Any], Plan[Any]])
+Handler = Callable[[Queue, Any], Plan[Any]]
+H = TypeVar("H", bound=Handler)
 Method = Literal["GET", "POST", "PUT", "DELETE"]
 
 AREAS = {
@@ -50,8 +51,23 @@ READERS = (Scope.READ, Scope.PRODUCE, Scope.INSPECT)
 """Those who may read jobs, their counts and their events."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class NoParams:
+class Params(Message):
+    """An operation's parameters. Unless they say otherwise they concern the whole namespace."""
+
+    def touches(self) -> Touches:
+        """What a narrowed token must reach."""
+        return EVERYTHING
+
+    def authorize(self, queue: Queue, access: Access) -> Plan[None]:
+        """Any further check of a narrowed token, for what has to be looked up first. It raises to refuse."""
+        yield from ()
+
+    def with_ids(self, make_id: Callable[[int], str]) -> Self:
+        """The same, with an id for each thing that they create and do not name. `make_id` takes its index."""
+        return self
+
+
+class NoParams(Params):
     pass
 
 
@@ -66,39 +82,47 @@ class Operation:
     changes: bool
     """Whether it is an operator's change, which a read-only server refuses."""
     streams: bool
-    params: type
-    handler: Callable[[Queue, Any], Plan[Any]]
+    resendable: bool
+    """Whether it honours an idempotency key."""
+    params: type[Params]
+    answer: type[Message]
+    """If it streams, what each item is."""
+    handler: Handler
 
     @property
     def description(self) -> str:
         return getdoc(self.handler) or ""
 
-    def parse(self, given: object) -> Any:
+    def parse(self, given: object) -> Params:
         return parse(self.params, given)
-
-    def touches(self, params: Any) -> Touches:
-        """Parameters with no `touches` method concern the whole namespace."""
-        found: Touches = params.touches() if hasattr(params, "touches") else EVERYTHING
-        return found
 
 
 _operations: dict[str, Operation] = {}
 
 
 def operation(
-    name: str, method: Method, path: str, *scopes: Scope, changes: bool = False, streams: bool = False
+    name: str,
+    method: Method,
+    path: str,
+    *scopes: Scope,
+    changes: bool = False,
+    resendable: bool = False,
+    streams: type[Message] | None = None,
 ) -> Callable[[H], H]:
-    """Registers a handler. The annotation of its `params` argument says what it takes."""
+    """Registers a handler. Its annotations say what it takes and answers; one that `streams` names its items here."""
 
     def register(handler: H) -> H:
+        hints = get_type_hints(handler)
         _operations[name] = Operation(
             name=name,
             method=method,
             path=path,
             scopes=scopes,
             changes=changes,
-            streams=streams,
-            params=get_type_hints(handler)["params"],
+            streams=streams is not None,
+            resendable=resendable,
+            params=hints["params"],
+            answer=streams or get_args(hints["return"])[-1],
             handler=handler,
         )
         return handler
@@ -120,21 +144,6 @@ def operations() -> list[Operation]:
     return sorted(_operations.values(), key=lambda found: found.name)
 
 
-def relay(plan: Plan[T], convert: Callable[[Any], Document]) -> Plan[T]:
-    """The same plan, emitting a document for each of its items."""
-    resume, value = plan.send, None
-    with closing(plan):
-        while True:
-            try:
-                step = resume(value)
-            except StopIteration as stop:
-                result: T = stop.value
-                return result
-            try:
-                resume, value = plan.send, (yield emit(map(convert, step.items)) if isinstance(step, Emit) else step)
-            except Exception as error:
-                resume, value = plan.throw, error
-
-
-def emit(documents: Iterable[Document]) -> Emit:
-    return Emit(list(documents))
+def converting(plan: Plan[T], convert: Callable[[Any], Message]) -> Plan[T]:
+    """The same plan, emitting an answer for each of its items."""
+    return relay(plan, lambda step: Emit(list(map(convert, step.items))) if isinstance(step, Emit) else step)

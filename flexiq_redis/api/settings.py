@@ -1,34 +1,38 @@
-"""What overrides, quotas, batch thresholds and retention share: their documents, and being replaced."""
+"""What overrides, quotas, batch thresholds and retention share: being read from parameters, and being shown."""
 
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from flexiq_redis.api.wire import Document, document, int64
+from flexiq_redis.api.message import Message
 from flexiq_redis.model.limits import Change
 from flexiq_redis.model.options import Backoff
+from flexiq_redis.model.units import Rate
+from flexiq_redis.store.plan import given
 
 S = TypeVar("S")
 
-_INT64 = frozenset({"max_pending", "max_running", "max_archived_rows", "max_dead_rows", "budget"})
+RateText = Annotated[str | None, "Such as 50/s or 100/m"]
+Merge = Annotated[bool, "Keep the parts that are not given, rather than lifting them"]
+LIFTED = "The parts that the setting has lost, as they were"
 
 
-def settings_from(cls: Any, params: object, **others: object) -> Any:
+def settings_from(cls: Any, params: Message) -> Any:
     """The settings whose fields have the names of these parameters."""
-    return cls(**{f.name: getattr(params, f.name) for f in fields(cls) if f.name not in others}, **others)
+    return cls(**{field.name: getattr(params, field.name) for field in fields(cls)})
 
 
-def settings_document(settings: Any) -> Document:
-    found = Document()
+def parts(settings: Any) -> dict[str, Any]:
+    """The reverse: what is set, as a message's fields."""
+    found: dict[str, Any] = {}
     for field in fields(settings):
         value = getattr(settings, field.name)
         if isinstance(value, Backoff):
-            found |= document(retry_strategy=value.strategy, retry_base=value.base, retry_max=value.cap)
+            found |= {"retry_strategy": value.strategy, "retry_base": value.base, "retry_max": value.cap}
         else:
-            found |= (int64 if field.name in _INT64 else document)(**{field.name: value})
-    return found
+            found[field.name] = str(value) if isinstance(value, Rate) else value
+    return given(**found)
 
 
-def change_document(key: str, change: Change[S], /, **about: object) -> Document:
-    """The setting as it now is under `key`, and under `lifted` the parts that it has lost."""
-    before, after = settings_document(change.before), settings_document(change.after)
-    return {key: document(**about) | after, "lifted": {name: was for name, was in before.items() if name not in after}}
+def lifted(change: Change[S]) -> dict[str, Any]:
+    kept = parts(change.after)
+    return {name: was for name, was in parts(change.before).items() if name not in kept}

@@ -1,24 +1,23 @@
 """Webhook registrations."""
 
-from dataclasses import dataclass, field
-from datetime import timedelta
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, Self
 
 from flexiq_redis.api.consumer import read_weights
-from flexiq_redis.api.registry import NoParams, Scope, operation
-from flexiq_redis.api.wire import Document, document
+from flexiq_redis.api.message import Message, Prefixed
+from flexiq_redis.api.registry import NoParams, Params, Scope, operation
 from flexiq_redis.client.queue import Queue
-from flexiq_redis.model.webhook import Webhook
+from flexiq_redis.model import webhook
 from flexiq_redis.store.plan import Plan
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class OneWebhook:
+class OneWebhook(Params):
     name: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class NewWebhook:
+class NewWebhook(Params):
     name: str
     url: str = field(repr=False)
     queues: Annotated[tuple[str, ...], "Names, each with an optional weight, as in mail=3"]
@@ -30,62 +29,62 @@ class NewWebhook:
     paused: bool = False
 
 
-def _webhook(hook: Webhook) -> Document:
-    status = "PAUSED" if hook.paused else "DOWN" if hook.retry_at else "ACTIVE"
-    return document(
-        name=hook.name,
-        url=hook.url,
-        status=f"WEBHOOK_STATUS_{status}",
-        paused=hook.paused,
-        queues=list(hook.queues),
-        weights=dict(hook.queues),
-        concurrency=hook.concurrency,
-        in_flight=hook.in_flight,
-        batch_types=hook.batch_types,
-        request_timeout=hook.request_timeout,
-        heartbeat_interval=hook.heartbeat_interval,
-        secret_count=hook.secret_count,
-        retry_at=hook.retry_at,
-        last_error=hook.last_error,
-    )
+class Webhook(Message):
+    name: str
+    url: str
+    status: Annotated[Literal["active", "paused", "down"], Prefixed("WEBHOOK_STATUS")]
+    paused: bool
+    queues: Sequence[str]
+    weights: Mapping[str, int]
+    concurrency: int
+    in_flight: int
+    batch_types: Sequence[str]
+    request_timeout: timedelta
+    heartbeat_interval: timedelta
+    secret_count: int
+    retry_at: datetime | None
+    last_error: str | None
+
+    @classmethod
+    def of(cls, hook: webhook.Webhook) -> Self:
+        status = "paused" if hook.paused else "down" if hook.retry_at else "active"
+        return cls.like(hook, status=status, queues=list(hook.queues), weights=hook.queues)
+
+
+class WebhookAnswer(Message):
+    webhook: Webhook
+
+
+class WebhookList(Message):
+    webhooks: Sequence[Webhook]
 
 
 @operation("webhooks.add", "POST", "/v1/webhooks", Scope.ADMIN, changes=True)
-def add(queue: Queue, params: NewWebhook) -> Plan[Document]:
+def add(queue: Queue, params: NewWebhook) -> Plan[WebhookAnswer]:
     """Register an endpoint that is sent jobs as signed JSON-RPC calls, in place of any with that name."""
-    hook = yield from queue.webhooks.plan_add(
-        params.name,
-        params.url,
-        queues=read_weights(params.queues),
-        secrets=params.secrets,
-        concurrency=params.concurrency,
-        batch_types=params.batch_types,
-        request_timeout=params.request_timeout,
-        heartbeat_interval=params.heartbeat_interval,
-        paused=params.paused,
-    )
-    return {"webhook": _webhook(hook)}
+    hook = yield from queue.webhooks.plan_add(**vars(params.but(queues=read_weights(params.queues))))
+    return WebhookAnswer(webhook=Webhook.of(hook))
 
 
 @operation("webhooks.list", "GET", "/v1/webhooks", Scope.INSPECT)
-def list_webhooks(queue: Queue, params: NoParams) -> Plan[Document]:
+def list_webhooks(queue: Queue, params: NoParams) -> Plan[WebhookList]:
     """List the webhooks, without their secrets."""
-    return {"webhooks": [_webhook(hook) for hook in (yield from queue.webhooks.plan_list())]}
+    return WebhookList(webhooks=[Webhook.of(hook) for hook in (yield from queue.webhooks.plan_list())])
 
 
 @operation("webhooks.pause", "POST", "/v1/webhooks:pause", Scope.ADMIN, changes=True)
-def pause(queue: Queue, params: OneWebhook) -> Plan[Document]:
+def pause(queue: Queue, params: OneWebhook) -> Plan[WebhookAnswer]:
     """Stop new deliveries to a webhook."""
-    return {"webhook": _webhook((yield from queue.webhooks.plan_pause(params.name)))}
+    return WebhookAnswer(webhook=Webhook.of((yield from queue.webhooks.plan_pause(params.name))))
 
 
 @operation("webhooks.resume", "POST", "/v1/webhooks:resume", Scope.ADMIN, changes=True)
-def resume(queue: Queue, params: OneWebhook) -> Plan[Document]:
+def resume(queue: Queue, params: OneWebhook) -> Plan[WebhookAnswer]:
     """Deliver to a webhook again, ending any back-off."""
-    return {"webhook": _webhook((yield from queue.webhooks.plan_resume(params.name)))}
+    return WebhookAnswer(webhook=Webhook.of((yield from queue.webhooks.plan_resume(params.name))))
 
 
 @operation("webhooks.delete", "POST", "/v1/webhooks:delete", Scope.ADMIN, changes=True)
-def delete(queue: Queue, params: OneWebhook) -> Plan[Document]:
+def delete(queue: Queue, params: OneWebhook) -> Plan[WebhookAnswer]:
     """Remove a webhook. Its queues keep their jobs."""
-    return {"webhook": _webhook((yield from queue.webhooks.plan_delete(params.name)))}
+    return WebhookAnswer(webhook=Webhook.of((yield from queue.webhooks.plan_delete(params.name))))

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from enum import Enum
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,14 @@ from flexiq_redis.model.errors import FlexiqError, error_for
 from flexiq_redis.model.units import Rate, format_instant
 
 Document = dict[str, Any]
+
+
+class _Null(Enum):
+    NULL = None
+
+
+NULL = _Null.NULL
+"""A value that is there and is null, where None would mean that there is no value."""
 
 
 @cache
@@ -28,7 +37,7 @@ def spell(value: object) -> object:
         return b64encode(value).decode()
     if isinstance(value, tuple):
         return list(value)
-    return str(value) if isinstance(value, Rate) else value
+    return None if value is NULL else str(value) if isinstance(value, Rate) else value
 
 
 def document(**fields: object) -> Document:
@@ -39,10 +48,6 @@ def document(**fields: object) -> Document:
 def int64(**counts: int | None) -> Document:
     """Counts that have no small bound are strings."""
     return {camel(name): str(count) for name, count in counts.items() if count is not None}
-
-
-def error_document(error: FlexiqError) -> Document:
-    return {"code": error.kind, "reason": error.reason, "message": str(error)}
 
 
 def error_from(said: Mapping[str, Any]) -> FlexiqError:

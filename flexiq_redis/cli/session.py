@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from flexiq_redis.api.wire import Document, document
-from flexiq_redis.cli.backends.direct import Backend, Direct
+from flexiq_redis.cli.backends import Backend
 from flexiq_redis.cli.rendering import output
 
 if TYPE_CHECKING:
@@ -88,6 +88,8 @@ class Session:
     @cached_property
     def backend(self) -> Backend:
         if self.server is None:
+            from flexiq_redis.cli.backends.direct import Direct
+
             return Direct(self.queue)
         from flexiq_redis.cli.backends.remote import Remote
         from flexiq_redis.cli.backends.sealing import Sealing

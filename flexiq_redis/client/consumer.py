@@ -135,7 +135,9 @@ class Consumer(Subject):
         return outcomes
 
     def plan_ack(self, *receipts: str, result: Any = None, worker: str | None = None) -> Plan[Sequence[Outcome]]:
-        data = self.core.codec.encode_value(result)
+        return self.plan_ack_encoded(receipts, self.core.codec.encode_value(result), worker)
+
+    def plan_ack_encoded(self, receipts: Sequence[str], data: bytes, worker: str | None) -> Plan[Sequence[Outcome]]:
         if len(data) <= INLINE_BYTES:
             return (yield from self.plan_settle("ack", receipts, worker, claims.completed(data)))
         outcomes: list[Outcome] = []

@@ -164,8 +164,9 @@ class Jobs(Subject):
                     progress,
                     changed=progress.changed + sum(not outcome.error for outcome in outcomes),
                     refused=progress.refused + len(errors),
-                    first_refusal=progress.first_refusal or (str(errors[0]) if errors else None),
                 )
+                if errors and progress.first_refusal is None:
+                    progress = replace(progress, first_refusal=str(errors[0]), first_refusal_reason=errors[0].reason)
             progress = replace(progress, matched=progress.matched + len(ids))
             yield Emit([progress])
             left = 0 if cursor is None else left and left - len(ids)

@@ -118,6 +118,8 @@ class Progress:
     changed: int = 0
     refused: int = 0
     first_refusal: str | None = None
+    first_refusal_reason: str | None = None
+    """The `reason` of that error."""
 
 
 @dataclass(frozen=True, slots=True)

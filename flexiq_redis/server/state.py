@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
+from flexiq_redis.api.dispatch import Dispatcher
+from flexiq_redis.api.shared_enqueues import SharedEnqueues
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
@@ -35,7 +37,11 @@ class Server:
     def __init__(self, queue: Queue, *, read_only: bool = False, options: Mapping[str, Any] | None = None) -> None:
         self.queue = _keyless(queue, Codec)
         """Connects as the given Queue does, but has none of its tasks, hooks or encryption keys."""
-        self.forwarding_queue = _keyless(queue, _Forwarding)
+        self._forwarding_queue = _keyless(queue, _Forwarding)
+        shared = {"enqueue.one": SharedEnqueues(self.queue).enqueue_one}
+        self.dispatcher = Dispatcher(self.queue, read_only=read_only, shared=shared)
+        self.forwarding_dispatcher = Dispatcher(self._forwarding_queue, read_only=read_only, shared=shared)
+        """For a caller that has the encryption key, and wants sealed error text passed on."""
         self.read_only = read_only
         self.options = options or {}
         """The flags of `serve` that belong to its services, by their Python names."""
@@ -61,4 +67,4 @@ class Server:
 
     def close(self) -> None:
         self.queue.close()
-        self.forwarding_queue.close()
+        self._forwarding_queue.close()

@@ -36,7 +36,8 @@ class Stepper(Generic[T]):
         send: Callable[[Any], Any] = self._plan.send
         throw: Callable[[Exception], Any] = self._plan.throw
         if self._context is not None:
-            send, throw = partial(self._context.run, send), partial(self._context.run, throw)
+            within: Callable[..., Any] = self._context.run
+            send, throw = partial(within, send), partial(within, throw)
         while True:
             try:
                 step = send(self.reply) if self.error is None else throw(self.error)

@@ -6,10 +6,13 @@ import re
 import pytest
 
 from flexiq_redis import InvalidRequest, JobNotFound, Queue
-from flexiq_redis.api import params
-from flexiq_redis.api.authorization import Place, beyond_reach
+from flexiq_redis.api.authorization import Access, Place
+from flexiq_redis.api.decoding import from_query, to_query
+from flexiq_redis.api.encoding import encode
 from flexiq_redis.api.registry import find, operations
+from flexiq_redis.api.schema import of_params
 from flexiq_redis.cli.backends.direct import Direct
+from flexiq_redis.model.tokens import Grant
 from tests.support.commands import run, run_json
 
 KEY = "k1:" + base64.b64encode(bytes(32)).decode()
@@ -19,7 +22,7 @@ def test_every_operation_has_its_own_route_a_scope_and_a_schema():
     every = operations()
     assert len({(operation.method, operation.path) for operation in every}) == len(every)
     for operation in every:
-        schema = json.loads(json.dumps(params.schema(operation.params)))
+        schema = json.loads(json.dumps(of_params(operation.params)))
         assert operation.scopes and operation.description and operation.path.startswith("/v1/"), operation.name
         assert set(re.findall(r"{(\w+)}", operation.path)) <= schema["properties"].keys(), operation.name
         assert not (operation.method == "GET" and operation.changes), operation.name
@@ -32,7 +35,7 @@ def test_a_query_string_reads_like_json():
         ("events.tail", {"queue": ["a", "b"], "after": 12}),
     ]:
         operation = find(name)
-        assert operation.parse(params.from_query(operation.params, params.to_query(given))) == operation.parse(given)
+        assert operation.parse(from_query(operation.params, to_query(given))) == operation.parse(given)
 
 
 @pytest.mark.parametrize(
@@ -60,16 +63,15 @@ def test_operations_run_on_an_event_loop(queue):
         transport, enqueue, change = queue.core.transport, find("enqueue.one"), find("jobs.change")
         await transport.arun(enqueue.handler(queue, enqueue.parse({"taskName": "t"})))
         plan = change.handler(queue, change.parse({"action": "cancel", "all": True}))
-        return [report async for report in transport.astream(plan)]
+        return [encode(report) async for report in transport.astream(plan)]
 
     assert [(report["changed"], report["done"]) for report in asyncio.run(scenario())] == [("1", False), ("1", True)]
 
 
 def test_a_narrowed_token_is_held_to_its_queue(queue):
     def beyond(name, **given):
-        operation = find(name)
-        touches = operation.touches(operation.parse(given))
-        return queue.core.transport.run(beyond_reach(queue, touches, lambda place: place.queue == "mail"))
+        touches = find(name).parse(given).touches()
+        return queue.core.transport.run(Access([Grant.parse("admin:queue=mail")]).beyond_reach(queue, touches))
 
     queue.task(name="send", queue="mail")(lambda: None).options(job_id="mine").delay()
     queue.enqueue("other", job_id="theirs")

@@ -74,6 +74,10 @@ def test_another_task_s_unique_key_neither_returns_nor_replaces_its_job(served, 
     assert again["deduplicated"] and again["job"]["id"] == first["job"]["id"]
     moved = served.post("/v1/jobs:move", token, {"ids": [first["job"]["id"]], "to": "default"})
     assert "DUPLICATE_JOB" in moved.text and theirs.id not in moved.text
+    change = {"action": "move", "task": "mine", "to": "default"}
+    progress = served.post("/v1/jobs:change", token, change)
+    assert progress.json["data"]["firstRefusalReason"] == "DUPLICATE_JOB" and theirs.id not in progress.text
+    assert theirs.id in served.post("/v1/jobs:change", served.token(), change).text
 
 
 def test_a_job_cannot_be_moved_out_of_reach(served, queue, mine):

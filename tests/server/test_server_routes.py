@@ -7,8 +7,9 @@ from urllib.parse import urlencode
 
 import pytest
 
-from flexiq_redis.api.params import schema, to_query
+from flexiq_redis.api.decoding import to_query
 from flexiq_redis.api.registry import operations
+from flexiq_redis.api.schema import of_params
 from flexiq_redis.model.tokens import Scope
 from flexiq_redis.server.http.messages import MAX_BODY
 from tests.support.serving import Served
@@ -28,7 +29,7 @@ def example(shape):
 
 
 def send(served, operation, token, **changes):
-    given = example(schema(operation.params)) | changes
+    given = example(of_params(operation.params)) | changes
     path = re.sub(r"\{(\w+)\}", lambda key: urlencode({"": given.pop(key[1])})[1:], operation.path)
     if operation.method in ("GET", "DELETE"):
         return served.ask(operation.method, f"{path}?{urlencode(to_query(given))}", token)
@@ -82,7 +83,7 @@ def test_no_value_of_any_parameter_crashes_a_route(served):
     token = served.token()
     values = ["", "\x00\n", "9" * 30 + "s", "9999-12-31T23:59:59-23:00", 10**30, [[]]]
     for operation in operations():
-        for key in schema(operation.params)["properties"]:
+        for key in of_params(operation.params)["properties"]:
             for value in values:
                 answer = send(served, operation, token, **{key: value})
                 assert answer.status < 500, (operation.name, key, value, answer.text)

@@ -3,8 +3,7 @@
 from datetime import timedelta
 from pathlib import Path
 
-from flexiq_redis.api.registry import find
-from flexiq_redis.server.http.shapes import ANSWERS
+from flexiq_redis.api.registry import find, operations
 from tests.server.test_server_routes import send
 from tests.support.waiting import wait_for
 
@@ -26,7 +25,7 @@ def check(value, shape, schemas, where):
         check(item, shape["items"], schemas, f"{where}[]")
 
 
-def test_every_described_answer_matches_a_real_one(served, queue, start_worker):
+def test_every_operation_answers_as_it_is_described(served, queue, start_worker):
     token, document, asked = served.token(), served.get("/openapi.json").json, set()
     components = document["components"]
 
@@ -73,6 +72,16 @@ def test_every_described_answer_matches_a_real_one(served, queue, start_worker):
     ask_each("workflows.list tokens.list webhooks.list webhooks.pause webhooks.resume webhooks.delete")
     start_worker(app="tests.support.tasks:app")
     ask("workers.drain", id=wait_for(lambda: ask("workers.list")["workers"])[0]["id"])
-    assert asked == ANSWERS.keys()
+    ask("workflows.create", definition=ORDER.read_text())
+    ask("workflows.get", name="order")
+    ask("workflows.follow", id=run)
+    ask_each("overrides.set_task overrides.set_queue", rateLimit="5/s")
+    ask("overrides.set_task", retryStrategy="fixed", timeout="1m")
+    ask("quota.set", maxPending=5, enqueueRate="5/s", onExcess="drop")
+    ask("batches.set", key="k", maxSize=2, grace="1s")
+    ask("retention.set", ttl="1h", budget=2**30)
+    ask_each("overrides.list quota.get batches.list retention.get workflows.definitions health.doctor health.cluster")
+    ask_each("overrides.clear_task overrides.clear_queue quota.clear batches.remove queues.by_key queues.throughput")
+    assert asked == {operation.name for operation in operations()}
     refusal = components["responses"]["Refusal"]["content"]["application/json"]["schema"]
     check(served.get("/v1/tokens", served.token("read")).json, refusal, components["schemas"], "refusal")

@@ -1,40 +1,31 @@
-"""How commands reach the operations of `flexiq_redis.api`."""
+"""Runs operations in this process, against Redis."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Protocol
+from contextlib import closing
+from typing import Any
 
+from flexiq_redis.api.dispatch import Dispatcher
+from flexiq_redis.api.encoding import encode
+from flexiq_redis.api.registry import find
 from flexiq_redis.api.wire import Document
-
-if TYPE_CHECKING:
-    from flexiq_redis.client.queue import Queue
-
-
-class Backend(Protocol):
-    """Parameters and answers are JSON, as they are over HTTP. A refusal raises FlexiqError."""
-
-    def call(self, name: str, params: Document) -> Document: ...
-
-    def stream(self, name: str, params: Document) -> Generator[Document, None, object]: ...
-
-    def close(self) -> None: ...
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.store.plan import Plan
 
 
 class Direct:
-    """Runs operations in this process, against Redis."""
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
 
-    def __init__(self, queue: "Queue") -> None:
-        from flexiq_redis.api.registry import find
-
-        self._queue, self._find = queue, find
+    def _plan(self, name: str, params: Document) -> Plan[Any]:
+        operation = find(name)
+        return Dispatcher(self._queue).dispatch(operation, operation.parse(params), token=None)
 
     def call(self, name: str, params: Document) -> Document:
-        operation = self._find(name)
-        answer: Document = self._queue.core.transport.run(operation.handler(self._queue, operation.parse(params)))
-        return answer
+        return encode(self._queue.core.transport.run(self._plan(name, params)))
 
-    def stream(self, name: str, params: Document) -> Generator[Document, None, object]:
-        operation = self._find(name)
-        return self._queue.core.transport.stream(operation.handler(self._queue, operation.parse(params)))
+    def stream(self, name: str, params: Document) -> Generator[Document, None, None]:
+        with closing(self._queue.core.transport.stream(self._plan(name, params))) as answers:
+            yield from map(encode, answers)
 
     def close(self) -> None:
         self._queue.close()

@@ -11,7 +11,7 @@ from time import monotonic, sleep
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from flexiq_redis.api.params import to_query
+from flexiq_redis.api.decoding import to_query
 from flexiq_redis.api.registry import Operation, find
 from flexiq_redis.api.wire import Document, error_from
 from flexiq_redis.cli.backends.endpoint import Endpoint
@@ -173,7 +173,7 @@ class Remote:
 
     def call(self, name: str, params: Document) -> Document:
         operation, headers = self._check(name, params), {}
-        if name.startswith("enqueue."):
+        if operation.resendable:
             params, headers = _with_ids(params), {"Idempotency-Key": new_id()}
         safe = bool(headers) or operation.method == "GET" or "idempotencyKey" in params
         pauses, unsure = None, False

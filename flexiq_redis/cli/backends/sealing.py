@@ -4,9 +4,9 @@ from base64 import b64decode
 from collections.abc import Generator
 from contextlib import closing
 
-from flexiq_redis.api.documents import readable
+from flexiq_redis.api.answers import readable_call, readable_value
 from flexiq_redis.api.wire import Document, document
-from flexiq_redis.cli.backends.direct import Backend
+from flexiq_redis.cli.backends import Backend
 from flexiq_redis.cli.rendering.output import note
 from flexiq_redis.client.dlq import Tally
 from flexiq_redis.model.codec import Codec
@@ -76,12 +76,13 @@ class Sealing:
         if self._codec.keyring:
             for job in filter(None, [answer.get("job"), answer.get("periodicTask"), *answer.get("jobs", ())]):
                 payload, result = (b64decode(job[key]) if key in job else None for key in ("payload", "result"))
-                job |= readable(self._codec, payload, result)
+                job |= document(**readable_call(self._codec, payload), return_value=readable_value(self._codec, result))
         return answer
 
     def _summary(self, where: Document) -> Document:
         """No two ciphertexts are alike, so the groups are made here."""
-        from flexiq_redis.api.dlq import groups_document
+        from flexiq_redis.api.dlq import DeadSummary
+        from flexiq_redis.api.encoding import encode
 
         tally, page = Tally(), Document()
         while True:
@@ -90,7 +91,7 @@ class Sealing:
                 at = parse_instant(job.get("completedAt") or job["createdAt"])
                 tally.add(job["id"], job["queue"], job["taskName"], job.get("error", ""), at)
             if "nextPageToken" not in page:
-                return groups_document(tally.groups())
+                return encode(DeadSummary.of(tally.groups()))
 
     def _check_signal(self, signal: Document) -> None:
         """A server cannot see a sealed signal's outcome, and one with no transition would fail the run."""

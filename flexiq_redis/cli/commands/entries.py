@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import fields
 
+from flexiq_redis.api.decoding import Malformed, parse
 from flexiq_redis.api.enqueue import Drafter, NewJob
-from flexiq_redis.api.params import Malformed, parse
 from flexiq_redis.api.wire import Document, camel
 from flexiq_redis.cli.commands.enqueue import split_payload
 from flexiq_redis.cli.flags import read_json, read_text

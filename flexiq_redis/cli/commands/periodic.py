@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from flexiq_redis.api.wire import Document
+from flexiq_redis.api.wire import Document, document
 from flexiq_redis.cli.command import command, group
 from flexiq_redis.cli.commands.enqueue import CallCommand, call_options, read_call
 from flexiq_redis.cli.flags import count_option, duration_option, queue_option, retry_options, task_option
@@ -118,11 +118,11 @@ def list_schedules(session: Session, jsonl: bool, **filters: Any) -> None:
 @click.option("--payload", is_flag=True, expose_value=False, hidden=True)
 def show(session: Session, name: str) -> None:
     """Show a schedule, with its arguments and next runs."""
-    from flexiq_redis.api.documents import readable
+    from flexiq_redis.api.answers import readable_call
 
     answer = session.call("periodic.show", name=name)
     one = answer["periodicTask"]
-    one |= readable(session.queue.codec, b64decode(one["payload"]), None)  # a server may lack the key
+    one |= document(**readable_call(session.queue.codec, b64decode(one["payload"])))  # a server may lack the key
     session.show(answer, _print_in_full)
     _warn(one)
 

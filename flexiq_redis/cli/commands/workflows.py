@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from flexiq_redis.api.wire import Document
+from flexiq_redis.api.wire import Document, document
 from flexiq_redis.cli.command import command, group
 from flexiq_redis.cli.commands.actions import DATA
 from flexiq_redis.cli.commands.enqueue import CallCommand
@@ -88,12 +88,12 @@ def _call(session: Session, operation: str, **params: Any) -> Document:
     """Opens here the values that a server without the key could not."""
     answer = session.call(operation, **params)
     if session.server and session.queue.codec.keyring:
-        from flexiq_redis.api.workflows import value_fields
+        from flexiq_redis.api.answers import readable_value
 
         for holder in (answer["run"], *answer["run"]["steps"]):
             for name in ("input", "output"):
                 if encoded := holder.get(f"encoded{name.title()}"):
-                    holder |= value_fields(session.queue.codec, name, b64decode(encoded))
+                    holder |= document(**{name: readable_value(session.queue.codec, b64decode(encoded))})
     return answer
 
 

@@ -1,8 +1,7 @@
 """Runs one request's plan and answers it: with a document, or with server-sent events."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +9,15 @@ import orjson
 from starlette import requests
 from starlette.types import Send
 
-from flexiq_redis.api.wire import Document
+from flexiq_redis.api.encoding import encode
+from flexiq_redis.api.message import Message
+from flexiq_redis.api.shared_enqueues import Member
 from flexiq_redis.model.errors import FlexiqError
 from flexiq_redis.model.tokens import ShuttingDown
-from flexiq_redis.server.http.coalescer import Member
 from flexiq_redis.server.http.messages import PRIVATE, refusal_document
 from flexiq_redis.server.state import Server
 from flexiq_redis.store.plan import Emit, Plan, ReadBlob, Request, WriteBlob
+from flexiq_redis.transport.stepper import Stepper
 
 _CHECK_SECONDS = 0.5
 _PROMPT = (Member, Request, ReadBlob, WriteBlob)
@@ -32,7 +33,6 @@ class Call:
     send: Send
     secret: str
     resumable: bool
-    tickets: Iterator[bytes] | None
     _streaming: bool = False
 
     async def answer(self, plan: Plan[Any], streams: bool) -> None:
@@ -47,7 +47,7 @@ class Call:
             return
         if streams:
             return await self._write(b"event: end\n\n", more=False)
-        body = orjson.dumps(result)
+        body = orjson.dumps(encode(result))
         headers = [*_DOCUMENT, (b"content-length", b"%d" % len(body))]
         await self.send({"type": "http.response.start", "status": 200, "headers": headers})
         await self.send({"type": "http.response.body", "body": body})
@@ -58,8 +58,9 @@ class Call:
             await self.send({"type": "http.response.start", "status": 200, "headers": _STREAM})
         await self.send({"type": "http.response.body", "body": text, "more_body": more})
 
-    async def _emit(self, documents: Sequence[Document]) -> None:
+    async def _emit(self, answers: Sequence[Message]) -> None:
         await self._check()
+        documents = list(map(encode, answers))
         events = [b"data: %b\n\n" % orjson.dumps(one) for one in documents]
         # One script's transitions share a position, so only the last of them is a place to resume from.
         if self.resumable and events and "position" in documents[-1]:
@@ -88,24 +89,17 @@ class Call:
 
     async def _run(self, plan: Plan[Any], streams: bool) -> Any:
         perform = self.server.queue.core.transport.aperform
-        resume, value, waited = plan.send, None, None
-        with closing(plan):
-            while True:
-                try:
-                    step = resume(value)
-                except StopIteration as stop:
-                    return stop.value
-                resume, value = plan.send, None
+        waited = None
+        with Stepper(plan) as steps:
+            for step in steps:
                 if isinstance(step, Emit):
                     if streams:  # a plan that only waits may emit too
                         await self._emit(step.items)
                     continue
                 if waited:
                     await self._check()
-                if self.tickets and isinstance(step, Request) and step.script.ticketed:
-                    step.ticket = next(self.tickets)
-                waited = None if isinstance(step, _PROMPT) else await self._wait(step)
-                try:
-                    value = waited.result() if waited else await perform(step)
-                except Exception as error:
-                    resume, value = plan.throw, error
+                if waited := None if isinstance(step, _PROMPT) else await self._wait(step):
+                    steps.perform(asyncio.Task.result, waited)
+                else:
+                    await steps.aperform(perform, step)
+        return steps.result

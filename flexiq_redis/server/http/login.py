@@ -3,13 +3,12 @@
 The cookie holds the token, so any server can check it, and revoking the token ends the login.
 """
 
-from dataclasses import dataclass
-
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from flexiq_redis.api.params import parse
+from flexiq_redis.api.decoding import parse
+from flexiq_redis.api.message import Message
 from flexiq_redis.api.wire import document
 from flexiq_redis.model.tokens import CrossSite, Token, Unauthenticated
 from flexiq_redis.server.http.messages import answer, read_object
@@ -20,8 +19,7 @@ _LOGIN_SECONDS = 12 * 3600
 _MAX_LOGIN_BYTES = 4096
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Login:
+class _Login(Message):
     token: str = ""
 
 

@@ -7,10 +7,11 @@ import orjson
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from flexiq_redis.api.wire import Document, error_document
+from flexiq_redis.api.answers import Error, Refusal
+from flexiq_redis.api.encoding import encode
+from flexiq_redis.api.wire import Document
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, PayloadTooLarge, UndecodablePayload
-from flexiq_redis.model.tokens import ScopeDenied
 
 MAX_BODY = 32 * 1024 * 1024
 """Room for the largest payload in base64."""
@@ -60,8 +61,7 @@ def answer(document: Document, status: int = 200, headers: Mapping[str, str] | N
 
 
 def refusal_document(error: FlexiqError) -> Document:
-    scope = {"metadata": {"scope": error.scope}} if isinstance(error, ScopeDenied) and error.scope else {}
-    return {"error": error_document(error) | scope}
+    return encode(Refusal(error=Error.of(error)))
 
 
 def refusal(error: FlexiqError) -> Response:

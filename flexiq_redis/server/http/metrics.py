@@ -10,10 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from flexiq_redis.api.authorization import Place
+from flexiq_redis.api.authorization import Access, Place
 from flexiq_redis.model.reports import BUCKET_BOUNDS, Activity, Counts, WorkerInfo
 from flexiq_redis.model.tokens import Scope
-from flexiq_redis.server.access import Access
 from flexiq_redis.server.http.login import credential
 from flexiq_redis.server.http.messages import PRIVATE
 from flexiq_redis.server.state import Server

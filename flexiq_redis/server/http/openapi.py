@@ -5,19 +5,13 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from flexiq_redis import __version__
-from flexiq_redis.api.params import schema
+from flexiq_redis.api.answers import Refusal
 from flexiq_redis.api.registry import Operation, operations
+from flexiq_redis.api.schema import Components, of_params
 from flexiq_redis.api.wire import Document
 from flexiq_redis.server.http.messages import answer
-from flexiq_redis.server.http.shapes import ANSWERS, SCHEMAS, ref
 from flexiq_redis.server.state import Server
 
-_REFUSAL = {
-    "description": "A refusal. `reason` is stable.",
-    "content": {
-        "application/json": {"schema": {"type": "object", "properties": {"error": ref("Error")}, "required": ["error"]}}
-    },
-}
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -27,8 +21,8 @@ _IDEMPOTENCY_KEY = {
 }
 
 
-def _success(operation: Operation) -> Document:
-    shape = ANSWERS.get(operation.name, {"type": "object"})
+def _success(operation: Operation, components: Components) -> Document:
+    shape = components.ref(operation.answer)
     if not operation.streams:
         description = "What the command line prints with --json."
         return {"description": description, "content": {"application/json": {"schema": shape}}}
@@ -38,8 +32,8 @@ def _success(operation: Operation) -> Document:
     }
 
 
-def _describe(operation: Operation) -> Document:
-    shape = schema(operation.params)
+def _describe(operation: Operation, components: Components) -> Document:
+    shape = of_params(operation.params)
     required, in_query = shape.get("required", []), operation.method in ("GET", "DELETE")
     in_path = [key for key in shape["properties"] if f"{{{key}}}" in operation.path]
     described: Document = {
@@ -54,11 +48,11 @@ def _describe(operation: Operation) -> Document:
             if in_query or key in in_path
         ],
         "responses": {
-            "200": _success(operation),
+            "200": _success(operation, components),
             "default": {"$ref": "#/components/responses/Refusal"},
         },
     }
-    if operation.name.startswith("enqueue."):
+    if operation.resendable:
         described["parameters"].append(_IDEMPOTENCY_KEY)
     if not in_query:
         body = shape | {
@@ -71,16 +65,21 @@ def _describe(operation: Operation) -> Document:
 
 def routes(server: Server) -> list[BaseRoute]:
     paths: dict[str, Document] = {}
+    components = Components()
+    refusal = {
+        "description": "A refusal. `reason` is stable.",
+        "content": {"application/json": {"schema": components.ref(Refusal)}},
+    }
     for operation in operations():
-        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation)
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation, components)
     document = {
         "openapi": "3.1.0",
         "info": {"title": "flexiq-redis", "version": __version__},
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "responses": {"Refusal": _REFUSAL},
-            "schemas": SCHEMAS,
+            "responses": {"Refusal": refusal},
+            "schemas": components.schemas,
         },
     }
 

@@ -4,7 +4,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from flexiq_redis.api.documents import status_name
+from flexiq_redis.api.answers import JobStatus
+from flexiq_redis.api.encoding import encode
+from flexiq_redis.api.message import Message
 from flexiq_redis.model.errors import InvalidRequest, LeaseLost, RedisRefused, RedisUnavailable
 from flexiq_redis.model.job import JobInfo
 from flexiq_redis.server.http.messages import answer, read_object
@@ -14,6 +16,10 @@ from flexiq_redis.store import claims, webhooks
 from flexiq_redis.store.claims import Report
 
 _MAX_TOKEN = 4000
+
+
+class _Reported(Message):
+    status: JobStatus
 
 
 def _token(request: Request) -> str:
@@ -48,7 +54,7 @@ def routes(server: Server) -> list[BaseRoute]:
         said = await transport.arun(protocol.report(await read_object(request, protocol.MAX_ANSWER_BYTES)))
         if said is webhooks.ACCEPTED:
             raise InvalidRequest('a report ends the attempt: send an error, or a result whose status is "completed"')
-        return answer({"status": status_name((await apply(token, said)).status)})
+        return answer(encode(_Reported.like(await apply(token, said))))
 
     return [
         Route("/webhooks/heartbeat", heartbeat, methods=["POST"]),

@@ -1,0 +1,216 @@
+"""The answers that several areas share: a job, a page, an error, outcomes and progress."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Self
+
+from flexiq_redis.api.authorization import Access, Place, Screened
+from flexiq_redis.api.message import Int64, Message, Prefixed
+from flexiq_redis.api.registry import converting
+from flexiq_redis.api.wire import NULL
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.model import job as model
+from flexiq_redis.model import reports
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import DuplicateJob, FlexiqError, JobNotFound, KeyMissing, UndecodablePayload
+from flexiq_redis.model.job import JobInfo, Page
+from flexiq_redis.model.tokens import ScopeDenied
+from flexiq_redis.store.plan import Emit, Plan
+
+JobStatus = Annotated[model.JobStatus, Prefixed("JOB_STATUS")]
+Waiting = Annotated[model.Waiting, Prefixed("WAITING")]
+
+KEY_IS_HELD = "the unique key is held by another job"
+"""All that a token is told of a DuplicateJob, if the job that holds the key may be out of its reach."""
+
+
+def readable_call(codec: Codec, payload: bytes | None) -> dict[str, Any]:
+    """`args` and `kwargs`, which are None unless this process can open the payload."""
+    if payload is not None:
+        with suppress(KeyMissing, UndecodablePayload):
+            args, kwargs = codec.readable_call(payload)
+            return {"args": args, "kwargs": kwargs}
+    return {"args": None, "kwargs": None}
+
+
+def readable_value(codec: Codec, data: bytes | None) -> Any:
+    """None unless this process can open it."""
+    if data is not None:
+        with suppress(KeyMissing, UndecodablePayload):
+            return NULL if (value := codec.readable_value(data)) is None else value
+    return None
+
+
+class ErrorMetadata(Message):
+    scope: str | None = None
+
+
+class Error(Screened):
+    code: str
+    reason: Annotated[str, "Stable, unlike the message"]
+    message: str
+    metadata: ErrorMetadata | None = None
+
+    @classmethod
+    def of(cls, error: FlexiqError) -> Self:
+        metadata = ErrorMetadata(scope=error.scope) if isinstance(error, ScopeDenied) and error.scope else None
+        return cls(code=error.kind, reason=error.reason, message=str(error), metadata=metadata)
+
+    def screen(self, access: Access) -> None:
+        if self.reason == DuplicateJob.reason and not access.sees_whole_queues:
+            self.message = KEY_IS_HELD
+
+
+class Refusal(Message):
+    error: Error
+
+
+class Failure(Message):
+    at: datetime
+    attempt: int
+    worker: str | None
+    error: str
+    traceback: str | None
+
+
+class Job(Screened):
+    """One that was enqueued but could not be read back has little more than its id."""
+
+    args: Sequence[Any] | None = None
+    batch: int | None = None
+    batch_key: str | None = None
+    cancel_requested: bool | None = None
+    cause: str | None = None
+    claim: int | None = None
+    completed_at: datetime | None = None
+    concurrency_key: str | None = None
+    created_at: datetime | None = None
+    deduplicated: bool | None = None
+    error: str | None = None
+    expires_at: datetime | None = None
+    has_deps: bool | None = None
+    headers: Mapping[str, str] | None = None
+    history: Sequence[Failure] | None = None
+    id: str
+    kwargs: Mapping[str, Any] | None = None
+    lost_count: int | None = None
+    max_retries: int | None = None
+    metadata: str | None = None
+    namespace: str
+    notes: str | None = None
+    payload: bytes | None = None
+    priority: int | None = None
+    progress: float | None = None
+    queue: str | None = None
+    receipt: str | None = None
+    replay_count: int | None = None
+    result: bytes | None = None
+    result_ttl: timedelta | None = None
+    retry_count: int | None = None
+    return_value: Any = None
+    scheduled_at: datetime | None = None
+    served: bool | None = None
+    started_at: datetime | None = None
+    status: JobStatus | None = None
+    task_name: str | None = None
+    timeout: timedelta | None = None
+    unique_key: str | None = None
+    waiting: Waiting | None = None
+    worker: str | None = None
+
+    @classmethod
+    def of(cls, queue: Queue, job: JobInfo, *, result: bool = False) -> Self:
+        """With `result`, a complete job that stored nothing is shown to have returned null."""
+        returned = (job.result or b"") if result and job.status is model.JobStatus.COMPLETE else None
+        history = [Failure.like(f, worker=f.worker or None, traceback=f.traceback or None) for f in job.history]
+        return cls.like(
+            job,
+            **readable_call(queue.codec, job.payload),
+            batch=None,
+            batch_key=job.batch_key or None,
+            claim=job.claim or None,
+            completed_at=job.finished_at,
+            deduplicated=None,
+            has_deps=job.has_dependencies,
+            headers=job.headers or None,
+            history=history or None,
+            lost_count=job.lost_count or None,
+            namespace=queue.namespace,
+            receipt=None,
+            replay_count=job.replay_count or None,
+            result=returned or None,
+            return_value=readable_value(queue.codec, returned),
+            task_name=job.task,
+        )
+
+    def screen(self, access: Access) -> None:
+        if self.queue is not None and not access.reaches(Place(self.queue, self.task_name)):
+            raise JobNotFound("job not found")
+
+
+class JobAnswer(Message):
+    job: Job
+
+
+class Enqueued(JobAnswer):
+    deduplicated: bool
+
+
+class JobList(Message):
+    jobs: Sequence[Job]
+
+
+class JobPage(JobList):
+    next_page_token: str | None
+
+    @classmethod
+    def of(cls, queue: Queue, page: Page[JobInfo]) -> Self:
+        return cls(jobs=[Job.of(queue, job) for job in page.items], next_page_token=page.next_token)
+
+
+class Outcome(Message):
+    id: str | None = None
+    deduplicated: bool | None = None
+    job: Job | None = None
+    error: Error | None = None
+
+
+class Outcomes(Message):
+    job: Annotated[Job | None, "If one id was given, its job"] = None
+    outcomes: Annotated[Sequence[Outcome], "In the order of the request"]
+
+    @classmethod
+    def of(cls, queue: Queue, outcomes: Sequence[model.Outcome]) -> Self:
+        each = [
+            Outcome(
+                id=one.id,
+                job=Job.of(queue, one.job) if one.job else None,
+                error=Error.of(one.error) if one.error else None,
+            )
+            for one in outcomes
+        ]
+        return cls(job=each[0].job if len(each) == 1 else None, outcomes=each)
+
+
+class Progress(Screened):
+    matched: Int64
+    changed: Int64
+    refused: Int64
+    first_refusal: str | None
+    first_refusal_reason: str | None
+    dry_run: bool
+    done: bool
+
+    def screen(self, access: Access) -> None:
+        if self.first_refusal_reason == DuplicateJob.reason and not access.sees_whole_queues:
+            self.first_refusal = KEY_IS_HELD
+
+
+def report_progress(change: Plan[reports.Progress], *, dry_run: bool) -> Plan[None]:
+    """Emits a change's progress. The last has `done` true."""
+
+    def describe(progress: reports.Progress, done: bool = False) -> Progress:
+        return Progress.like(progress, dry_run=dry_run, done=done)
+
+    yield Emit([describe((yield from converting(change, describe)), done=True)])

@@ -1,0 +1,93 @@
+"""The one way to run an operation, whatever door it came through.
+
+It holds the caller to their token, has the writes recorded as theirs, and makes a request with an idempotency key safe
+to send again. A door only reads the parameters, performs the plan's steps, and writes the answer.
+"""
+
+from collections.abc import Callable, Mapping
+from contextvars import copy_context
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import count
+from uuid import NAMESPACE_URL, uuid5
+
+from flexiq_redis.api.answers import KEY_IS_HELD
+from flexiq_redis.api.authorization import Access
+from flexiq_redis.api.message import Message
+from flexiq_redis.api.registry import Handler, Operation, Params, converting
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.errors import DuplicateJob
+from flexiq_redis.model.tokens import ReadOnly, Token
+from flexiq_redis.store.audit import Actor, actor
+from flexiq_redis.store.plan import Plan, Request
+from flexiq_redis.transport.stepper import relay
+
+Answering = Plan[Message | None]
+"""Returns the operation's answer or, if it streams, emits its answers."""
+
+
+@dataclass(frozen=True, slots=True)
+class Idempotency:
+    key: bytes
+    body: bytes
+    """The request as it was sent. The same key with another body is not given the first one's answer."""
+
+
+class Dispatcher:
+    def __init__(self, queue: Queue, *, read_only: bool = False, shared: Mapping[str, Handler] | None = None) -> None:
+        """`shared` has handlers, by operation, that serve several callers with one request to Redis."""
+        self._queue, self._read_only, self._shared = queue, read_only, shared or {}
+
+    def admit(self, operation: Operation, token: Token) -> Access:
+        """Raises unless the token may call the operation. A door can ask this before it reads a long request."""
+        access = Access.of(token, operation.scopes)
+        if operation.changes and self._read_only:
+            raise ReadOnly("this server is read-only: it refuses operators' changes")
+        return access
+
+    def dispatch(
+        self, operation: Operation, params: Params, token: Token | None, idempotency: Idempotency | None = None
+    ) -> Answering:
+        """A caller with no token has the Redis URL, and so every right. Their changes are the local user's."""
+        if token is None:
+            return operation.handler(self._queue, params)
+        access, context = self.admit(operation, token), copy_context()
+        context.run(actor.set, Actor(token.name, token.id))
+        handler, stamp = self._shared.get(operation.name, operation.handler), None
+        if idempotency is not None and operation.resendable:
+            # New jobs take their ids from the key, which covers a resend for as long as they are stored.
+            name = f"flexiq:enqueue\n{token.id}\n{idempotency.key.hex()}"
+            params = params.with_ids(lambda index: str(uuid5(NAMESPACE_URL, f"{name}\n{index}")))
+            handler, stamp = operation.handler, _stamper(name.encode(), idempotency.body)
+        if access.narrowed:
+            return relay(self._confined(handler, params, access), stamp, context=context)
+        return relay(context.run(handler, self._queue, params), stamp, context=context)
+
+    def _confined(self, handler: Handler, params: Params, access: Access) -> Answering:
+        if place := (yield from access.beyond_reach(self._queue, params.touches())):
+            raise access.denial(place)
+        yield from params.authorize(self._queue, access)
+
+        def screened(answer: Message) -> Message:
+            access.screen(answer)
+            return answer
+
+        try:
+            answer = yield from converting(handler(self._queue, params), screened)
+        except DuplicateJob:
+            if access.sees_whole_queues:
+                raise
+            raise DuplicateJob(KEY_IS_HELD) from None
+        return None if answer is None else screened(answer)
+
+
+def _stamper(name: bytes, body: bytes) -> Callable[[object], object]:
+    """Gives each write a ticket made from the request, so that for a minute Redis repeats its first reply."""
+    digest, numbers = sha256(b"%b\n%b" % (name, body)).hexdigest()[:32], count()
+
+    def stamp(step: object) -> object:
+        if isinstance(step, Request) and step.script.ticketed:
+            step.ticket = f"{1:012}{digest}.{next(numbers)}".encode()
+        return step
+
+    return stamp

@@ -1,0 +1,74 @@
+"""Plain jobs that one token sends while Redis is busy with its last ones go together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from flexiq_redis.api.answers import Enqueued, Job
+from flexiq_redis.api.enqueue import Drafter, NewJob, enqueue_one, read_back
+from flexiq_redis.client.coalescer import Coalescer
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.errors import FlexiqError
+from flexiq_redis.model.job import JobStatus
+from flexiq_redis.store.audit import Actor, acting_as, actor
+from flexiq_redis.store.enqueue import Draft, Template
+from flexiq_redis.store.plan import Plan
+
+_MOST = 100
+_SMALL_BYTES = 8192
+
+
+@dataclass(slots=True)
+class Member:
+    """A step: waits for the job to be enqueued, or refused."""
+
+    coalescer: "Coalescer[Member, Job | FlexiqError]"
+    who: Actor
+    job: NewJob
+    draft: Draft
+
+    async def arun(self) -> Job | FlexiqError:
+        return await self.coalescer.submit(self, (self.who, self.job.task_name))  # what an audit entry names
+
+
+def _options(template: Template) -> bytes | None:
+    return template.single.fields if template.single else None
+
+
+class SharedEnqueues:
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self._drafter = queue, Drafter(queue)
+        self._coalescer = Coalescer(lambda members: list(islice(members, _MOST)), self._send)
+
+    def enqueue_one(self, queue: Queue, params: NewJob) -> Plan[Enqueued]:
+        """Stands in for the operation's handler, on an event loop."""
+        draft = template, _, payload = self._drafter.draft(params)
+        if not template.single or len(payload) > _SMALL_BYTES or (who := actor.get()) is None:
+            return (yield from enqueue_one(queue, params))
+        job = yield Member(self._coalescer, who, params, draft)
+        if isinstance(job, FlexiqError):
+            raise job
+        return Enqueued(job=job, deduplicated=False)
+
+    async def _send(self, members: Sequence[Member]) -> Sequence[Job | FlexiqError]:
+        with acting_as(members[0].who):
+            return await self._queue.core.transport.arun(self._enqueue(members))
+
+    def _read(self, members: Sequence[Member]) -> Plan[dict[str, Job]]:
+        jobs = yield from read_back(self._queue, [one.draft[1] for one in members], [one.job for one in members])
+        return {job.id: job for job in jobs}
+
+    def _enqueue(self, members: Sequence[Member]) -> Plan[Sequence[Job | FlexiqError]]:
+        verdicts = yield from self._queue.producer.write([member.draft for member in members])
+        refusals = {index: verdict.error for index, verdict in verdicts.items() if verdict.error}
+        accepted = [member for index, member in enumerate(members) if index not in refusals]
+        # Jobs with the same options began alike, so the last of them can describe all while it is still untouched.
+        last = {_options(member.draft[0]): member for member in accepted}
+        jobs = yield from self._read(list(last.values()))
+        for template, job_id, _ in (member.draft for member in accepted):
+            sample = jobs[last[_options(template)].draft[1]]
+            if job_id not in jobs and sample.status is JobStatus.PENDING and sample.claim is None:
+                jobs[job_id] = sample.but(id=job_id)
+        if unread := [member for member in accepted if member.draft[1] not in jobs]:
+            jobs |= yield from self._read(unread)
+        return [refusals.get(index) or jobs[member.draft[1]] for index, member in enumerate(members)]

@@ -1,0 +1,169 @@
+"""How workflows and their runs are shown.
+
+A value appears twice: encoded (`encodedInput`, `encodedOutput`), and as JSON if this process can open it.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Self
+
+from flexiq_redis.api.answers import readable_value
+from flexiq_redis.api.message import Message, Prefixed
+from flexiq_redis.model import workflow as model
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.options import Strategy
+from flexiq_redis.workflows.machine import route
+
+RunStatus = Annotated[model.RunStatus, Prefixed("RUN_STATUS")]
+
+
+class StepRetry(Message):
+    max_attempts: int
+    backoff: Strategy
+    jitter: bool
+    initial_delay: timedelta
+    max_delay: timedelta
+
+    @classmethod
+    def of(cls, retry: model.StepRetry) -> Self:
+        initial, most = (timedelta(milliseconds=ms) for ms in (retry.initial_delay_ms, retry.max_delay_ms))
+        return cls.like(retry, initial_delay=initial, max_delay=most)
+
+
+class Step(Message):
+    name: str
+    kind: model.StepKind
+    target: str
+    transitions: Mapping[str, str]
+    default_transitions: Mapping[str, str]
+    input_mapping: Any
+    timeout: timedelta | None
+    retry: StepRetry | None
+
+    @classmethod
+    def of(cls, step: model.Step) -> Self:
+        unlisted = ["failure", *(["timeout"] if step.kind != "signal" or step.timeout_ms else [])]
+        return cls.like(
+            step,
+            default_transitions={way: route(step, way) for way in unlisted if way not in step.transitions},
+            timeout=timedelta(milliseconds=step.timeout_ms) if step.timeout_ms else None,
+            retry=step.retry and StepRetry.of(step.retry),
+        )
+
+
+class Workflow(Message):
+    name: str
+    version: str
+    description: str | None
+    start: str
+    steps: Sequence[Step]
+    terminals: Annotated[Mapping[str, RunStatus], "The built-in ones too, so that every transition's target is here"]
+
+    @classmethod
+    def of(cls, workflow: model.Workflow) -> Self:
+        steps = list(map(Step.of, workflow.steps.values()))
+        return cls.like(workflow, steps=steps, terminals={**model.TERMINALS, **workflow.terminals})
+
+
+class WorkflowAnswer(Message):
+    workflow: Workflow
+
+
+class WorkflowVersions(Message):
+    name: str
+    newest: str
+    versions: Sequence[str]
+
+
+class WorkflowList(Message):
+    workflows: Sequence[WorkflowVersions]
+
+
+class RunEvent(Message):
+    notice: Annotated[str | None, "In a stream, idle for a heartbeat, which has nothing else"] = None
+    at: datetime | None = None
+    run_id: str | None = None
+    type: Annotated[model.RunEventType, Prefixed("RUN_EVENT")] | None = None
+    step: str | None = None
+    detail: str | None = None
+    next: str | None = None
+    job_id: str | None = None
+    child_id: str | None = None
+    error: str | None = None
+
+
+class Visit(Message):
+    name: str
+    state: Annotated[model.StepState, Prefixed("STEP_STATE")]
+    outcome: str | None
+    next: str | None
+    attempts: int
+    started_at: datetime | None
+    completed_at: datetime | None
+    deadline: datetime | None
+    job_id: str | None
+    child_id: str | None
+    error: str | None
+    encoded_output: bytes | None
+    output: Any
+
+    @classmethod
+    def of(cls, codec: Codec, visit: model.Visit) -> Self:
+        return cls.like(
+            visit,
+            name=visit.step,
+            completed_at=visit.finished_at,
+            encoded_output=visit.output or None,
+            output=readable_value(codec, visit.output),
+        )
+
+
+class Run(Message):
+    """A listing leaves out all that follows `kept_signals`."""
+
+    id: str
+    workflow: str
+    version: str
+    status: RunStatus
+    step: str | None
+    terminal: str | None
+    error: str | None
+    problem: str | None
+    parent_id: str | None
+    created_at: datetime
+    completed_at: datetime | None
+    kept_signals: Sequence[str]
+    encoded_input: bytes | None
+    input: Any
+    encoded_output: bytes | None
+    output: Any
+    steps: Sequence[Visit] | None
+    history: Sequence[RunEvent] | None
+    definition: Workflow | None
+
+    @classmethod
+    def of(cls, codec: Codec, run: model.RunInfo) -> Self:
+        return cls.like(
+            run,
+            completed_at=run.finished_at,
+            encoded_input=run.input or None,
+            input=readable_value(codec, run.input),
+            encoded_output=run.output or None,
+            output=readable_value(codec, run.output),
+            steps=run.definition and [Visit.of(codec, visit) for visit in run.steps.values()],
+            history=run.definition and [RunEvent.like(event, notice=None) for event in run.history],
+            definition=run.definition and Workflow.of(run.definition),
+        )
+
+
+class RunAnswer(Message):
+    run: Run
+
+
+class StartedRun(RunAnswer):
+    deduplicated: bool
+
+
+class RunPage(Message):
+    runs: Sequence[Run]
+    next_page_token: str | None
