@@ -1,15 +1,17 @@
-"""The README's chart: four panels of bars on linear scales."""
+"""The README's chart: panels of bars on linear scales, the sustained rate first."""
 
 from html import escape
 
 from benchmarks.report import number
 from benchmarks.results import Results
-from benchmarks.systems import FLOOR, OURS, SYSTEMS
+from benchmarks.systems import BEFORE, FLOOR, OURS, SYSTEMS
 from benchmarks.targets import figure
 
+_HEADLINE = "sustained.rate"  # Its panel takes the whole width.
 # Title, note, metric, and whether more is better.
 _PANELS = [
-    ("Jobs run per second", "one worker process, no-op jobs; more is better", "drain.sync", True),
+    ("Jobs per second, sustained", "one producer and one worker, with headers and stored results", _HEADLINE, True),
+    ("Jobs per second, from a backlog", "one worker process, no-op jobs; more is better", "drain.sync", True),
     ("Enqueue to start, ms", "median, at 200 jobs a second; less is better", "start.idle.p50", False),
     ("Jobs enqueued per second, in bulk", "one process; more is better", "enqueue.bulk", True),
     ("Jobs enqueued per second, one at a time", "one caller; more is better", "enqueue.single", True),
@@ -32,12 +34,12 @@ rect { fill: var(--bar) }
 """
 
 
-def _panel(title: str, note: str, values: dict[str, float], more_is_better: bool) -> str:
+def _panel(title: str, note: str, values: dict[str, float], more_is_better: bool, longest: int) -> str:
     parts = [f'<text class="title" y="14">{title}</text><text class="note" y="32">{note}</text>']
     for row, name in enumerate(sorted(values, key=values.__getitem__, reverse=more_is_better)):
         system = SYSTEMS[name]
         label = system.label + ("" if system.acknowledges else "*")
-        width = max(1.0, _BAR * values[name] / max(values.values()))
+        width = max(1.0, longest * values[name] / max(values.values()))
         parts.append(
             f'<g class="{"ours" if name == OURS else "peer"}" transform="translate(0 {_HEAD + row * _ROW})">'
             f'<text x="{_LABEL - 8}" y="11" text-anchor="end">{label}</text>'
@@ -54,18 +56,18 @@ def _value(results: Results, name: str, metric: str) -> float | None:
 
 
 def svg(results: Results, caption: str) -> str:
-    names = [name for name in results.runs if name != FLOOR]
-    panels = [
-        _panel(title, note, values, more_is_better)
-        for title, note, metric, more_is_better in _PANELS
-        if (values := {name: value for name in names if (value := _value(results, name, metric))})
-    ]
-    step = _HEAD + len(names) * _ROW + 20
-    width, height = 2 * (_MARGIN + _PANEL), 2 * _MARGIN + (len(panels) + 1) // 2 * step + 8
-    placed = "\n".join(
-        f'<g transform="translate({_MARGIN + index % 2 * _PANEL} {_MARGIN + index // 2 * step})">{panel}</g>'
-        for index, panel in enumerate(panels)
-    )
+    names = [name for name in results.runs if name not in (FLOOR, BEFORE)]
+    parts, top, bottom, column = [], _MARGIN, _MARGIN, 0
+    for title, note, metric, more_is_better in _PANELS:
+        if not (values := {name: value for name in names if (value := _value(results, name, metric))}):
+            continue
+        span = 2 if metric == _HEADLINE else 1
+        panel = _panel(title, note, values, more_is_better, _BAR + (span - 1) * _PANEL)
+        parts.append(f'<g transform="translate({_MARGIN + column * _PANEL} {top})">{panel}</g>')
+        bottom = max(bottom, top + _HEAD + len(values) * _ROW + 20)
+        column = (column + span) % 2
+        top = top if column else bottom
+    width, height, placed = 2 * (_MARGIN + _PANEL), bottom + _MARGIN + 8, "\n".join(parts)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img">\n'

@@ -23,10 +23,10 @@ BATCH = 1000
 _UNRUN = (100_000,)
 
 
-def _batches(tasks: list[str], first: int, count: int, padding: int) -> Iterator[Jobs]:
+def _batches(tasks: list[str], first: int, count: int, padding: int, batch: int) -> Iterator[Jobs]:
     extra = ("x" * padding,) if padding else ()
-    for start in range(first, first + count, BATCH):
-        slots = range(start, min(start + BATCH, first + count))
+    for start in range(first, first + count, batch):
+        slots = range(start, min(start + batch, first + count))
         yield [(tasks[slot % len(tasks)], (slot, *extra)) for slot in slots]
 
 
@@ -47,8 +47,8 @@ class Producer:
         if isinstance(client, AsyncClient):
             self._run(client.connect())
 
-    def fill(self, tasks: list[str], first: int, count: int, padding: int = 0) -> None:
-        for jobs in _batches(tasks, first, count, padding):
+    def fill(self, tasks: list[str], first: int, count: int, padding: int = 0, batch: int = BATCH) -> None:
+        for jobs in _batches(tasks, first, count, padding, batch):
             if isinstance(self._client, AsyncClient):
                 self._run(self._client.enqueue_many(jobs))
             else:
@@ -56,6 +56,11 @@ class Producer:
 
     def enqueue_bulk(self, task: str, seconds: float) -> tuple[int, float]:
         return self._repeat(lambda: self.fill([task], _UNRUN[0], BATCH), BATCH, seconds)
+
+    def enqueue_bulk_with(self, option: str, seconds: float) -> tuple[int, float]:
+        """For our adapter alone. Slots go on rising, because ids and unique keys are made from them."""
+        firsts = itertools.count(_UNRUN[0], BATCH)
+        return self._repeat(lambda: self._client.fill_with(option, next(firsts), BATCH), BATCH, seconds)
 
     def enqueue_singly(self, task: str, seconds: float) -> tuple[int, float]:
         client = self._client

@@ -1,11 +1,12 @@
 """Each peer's own environment, made on first use and again when its pins change."""
 
+import os
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
-from benchmarks.systems import NODE, System
+from benchmarks.systems import NODE, OURS, System
 
 _HERE = Path(__file__).parent
 _ENVS = _HERE / ".envs"
@@ -32,5 +33,17 @@ def command(system: System, role: str) -> list[str]:
     """The command for a system's `work` or `produce` process."""
     if system.name == NODE:
         return ["node", str(_HERE / "adapters/bullmq_node.mjs"), role]
-    python = str(_ENVS / system.name / "bin/python") if system.packages else sys.executable
-    return [python, "-m", "benchmarks.driver", role, system.name.replace("-", "_")]
+    adapter = OURS if system.is_ours else system.name
+    return [python(system), "-m", "benchmarks.driver", role, adapter.replace("-", "_")]
+
+
+def python(system: System) -> str:
+    return str(_ENVS / system.name / "bin/python") if system.packages else system.python or sys.executable
+
+
+def import_path(system: System, folder: Path) -> str:
+    """A PYTHONPATH that reaches this package by a link in `folder`, so the library beside it hides no other."""
+    link = folder / "imports/benchmarks"
+    link.parent.mkdir()
+    link.symlink_to(_HERE)
+    return os.pathsep.join(filter(None, [str(link.parent), system.checkout]))

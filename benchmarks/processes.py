@@ -61,6 +61,11 @@ class Process:
         return self._log.read_text(errors="replace").strip().rpartition("\n")[2][:200]
 
 
+def cpu_seconds(client: redis.Redis) -> float:
+    cpu: Any = client.info("cpu")
+    return float(cpu["used_cpu_sys"] + cpu["used_cpu_user"])
+
+
 @dataclass(frozen=True, slots=True)
 class Server:
     url: str
@@ -71,8 +76,7 @@ class Server:
         return self.client.info(section)
 
     def cpu_seconds(self) -> float:
-        cpu = self.info("cpu")
-        return float(cpu["used_cpu_sys"] + cpu["used_cpu_user"])
+        return cpu_seconds(self.client)
 
     def data_bytes(self) -> int:
         """Memory in use, less the clients' buffers."""

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.processes import Server
 from benchmarks.results import Results
-from benchmarks.scenarios import SCENARIOS
-from benchmarks.systems import OURS, SYSTEMS
+from benchmarks.scenarios import SCENARIOS, Scenario
+from benchmarks.systems import BEFORE, OURS, SYSTEMS
 from benchmarks.targets import TARGETS, Verdict, judge
 
 
@@ -41,7 +41,7 @@ def document(results: Results, systems: Sequence[str]) -> dict[str, object]:
     return {
         "systems": {
             name: {
-                **asdict(SYSTEMS[name]),
+                **{key: value for key, value in asdict(SYSTEMS[name]).items() if key not in ("python", "checkout")},
                 "packages": SYSTEMS[name].packages or own,
                 "medians": {metric: results.median(name, metric) for metric in results.runs.get(name, {})},
                 "runs": results.runs.get(name, {}),
@@ -64,28 +64,59 @@ def _cell(results: Results, system: str, metric: str) -> str:
     return "failed" if results.failed(system, metric) else "n/a"
 
 
-def _verdict(verdict: Verdict) -> list[str]:
-    if verdict.measured is None:
-        return [verdict.target, "", "not measured"]
-    measured = f"{number(verdict.measured)} {verdict.unit} {verdict.against}".strip()
-    return [verdict.target, measured, "met" if verdict.met else "**missed**"]
+def _measured(verdict: Verdict) -> str:
+    return "" if verdict.measured is None else f"{number(verdict.measured)} {verdict.unit} {verdict.against}".strip()
+
+
+def _targets(results: Results, with_before: bool) -> str:
+    rows = [
+        [
+            target.text,
+            *([_measured(judge(target, results, BEFORE))] if with_before else []),
+            _measured(verdict),
+            "met" if verdict.met else "**missed**",
+        ]
+        for target in TARGETS
+        if (verdict := judge(target, results)).measured is not None
+    ]
+    if not rows:
+        return ""
+    table = _table("Targets", ["Target", *(["Before"] if with_before else []), "Measured", ""], rows, "---")
+    return table + (f"\n{len(TARGETS) - len(rows)} more were not measured.\n" if len(rows) < len(TARGETS) else "")
+
+
+def _variant_rows(results: Results, name: str, scenario: Scenario, systems: Sequence[str]) -> list[list[str]]:
+    def cost(variant: str) -> float:
+        return max((results.median(OURS, f"{name}.{variant}.{column}") or 0 for column in scenario.worst_of), default=0)
+
+    rows = []
+    for variant in sorted(scenario.variants, key=cost, reverse=True):
+        for system in systems:
+            cells = [_cell(results, system, f"{name}.{variant}.{column}") for column in scenario.columns]
+            if set(cells) != {"n/a"}:
+                label = f"`{variant}`: {scenario.variants[variant]}"
+                rows.append([label if system == OURS else f"`{variant}` on {SYSTEMS[system].label}", *cells])
+    return rows
 
 
 def markdown(results: Results, systems: Sequence[str], scenarios: Sequence[str]) -> str:
     answer = {True: "yes", False: "no"}
     rows = [[s.label, answer[s.acknowledges], answer[s.keeps_results]] for s in map(SYSTEMS.__getitem__, systems)]
-    parts = [_table("As set up here", ["", "Acknowledges jobs", "Keeps results"], rows, "---")]
-    for scenario in map(SCENARIOS.__getitem__, scenarios):
-        rows = [
-            [SYSTEMS[name].label, *(_cell(results, name, metric) for metric in scenario.columns)]
-            for name in systems
-            if name == OURS or not scenario.ours_only
-        ]
+    parts = [_table("As set up here", ["", "Acknowledges jobs", "Keeps a drain's results"], rows, "---")]
+    for name in scenarios:
+        scenario = SCENARIOS[name]
+        entrants = [system for system in systems if scenario.includes(SYSTEMS[system])]
+        if scenario.variants:
+            rows = _variant_rows(results, name, scenario, entrants)
+        else:
+            rows = [
+                [SYSTEMS[each].label, *(_cell(results, each, metric) for metric in scenario.columns)]
+                for each in entrants
+            ]
         if rows:
             parts.append(_table(scenario.title, ["", *scenario.columns.values()], rows))
     if OURS in systems:
-        rows = [_verdict(judge(target, results)) for target in TARGETS]
-        parts.append(_table("Targets", ["Target", "Measured", ""], rows, "---"))
+        parts.append(_targets(results, BEFORE in systems))
     if results.failures:
         rows = [
             [SYSTEMS[name].label, where, reason.replace("|", "\\|")]

@@ -32,11 +32,14 @@ class Stamps:
 
     def wait(self, slots: range, deadline: float) -> list[float]:
         """Wait for all of these jobs to run, and return their times."""
+        self.wait_for(slots, deadline)
+        return self.read(slots)
+
+    def wait_for(self, slots: range, deadline: float, poll: float = 0.02) -> None:
         give_up = time.monotonic() + deadline
         position = slots.start * _WIDTH
         while (position := self._bytes.find(bytes(_WIDTH), position, slots.stop * _WIDTH)) >= 0:
             if time.monotonic() > give_up:
                 ran = sum(map(bool, self.read(slots)))
                 raise TimeoutError(f"{ran} of {len(slots)} jobs ran in {deadline:.0f} s")
-            time.sleep(0.02)
-        return self.read(slots)
+            time.sleep(poll)

@@ -1,19 +1,24 @@
 """Who is measured, at which versions and with which settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from pathlib import Path
 
 OURS = "flexiq-redis"
+BEFORE = "before"
 FLOOR = "floor"
 NODE = "bullmq-node"
 IO_CONCURRENCY = 100
+# A system that can bound its outcomes by amount keeps about this many. Any other keeps each for this long.
+KEPT_JOBS = 50_000
+KEPT_SECONDS = 5
 
 Settings = Mapping[str, object]
 
 
 class Profile(StrEnum):
-    """What a worker is set up for. A peer may use different settings for each."""
+    """What a worker or a producer is set up for. A peer may use different settings for each."""
 
     DRAIN = "drain"
     IO = "io"
@@ -21,6 +26,10 @@ class Profile(StrEnum):
     START = "start"
     RESULT = "result"
     THROTTLED = "throttled"
+    TRACED = "traced"
+    SUSTAINED = "sustained"
+    EIGHT_SLOTS = "eight-slots"
+    THOUSAND_SLOTS = "thousand-slots"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +45,13 @@ class System:
     packages: tuple[str, ...] = ()
     settings: Settings = field(default_factory=dict)
     changes: Mapping[Profile, Settings] = field(default_factory=dict)
+    # For flexiq-redis alone: a Python other than this one, and the folder to import the library from.
+    python: str = ""
+    checkout: str = ""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.name in (OURS, BEFORE)
 
     def settings_for(self, profile: Profile) -> Settings:
         return {**self.settings, **self.changes.get(profile, {})}
@@ -47,6 +63,9 @@ def _for_latency(settings: Settings) -> dict[Profile, Settings]:
 
 _REDIS = ("redis==8.2.1", "hiredis==3.5.0")
 _UVLOOP = "uvloop==0.24.0"
+_SLOTS = {Profile.EIGHT_SLOTS: {"concurrency": 8}, Profile.THOUSAND_SLOTS: {"concurrency": 1000}}
+_KEEP_BY_AGE = {"traced": True, "kept_seconds": KEPT_SECONDS}
+_KEEP_BY_COUNT = {"traced": True, "removeOnComplete": KEPT_JOBS}
 
 _ALL = [
     System(
@@ -55,7 +74,14 @@ _ALL = [
         ("sync", "async"),
         acknowledges=True,
         keeps_results=True,
-        changes={Profile.IO: {"concurrency": IO_CONCURRENCY}, Profile.THROTTLED: {"rate_limit": "1/h"}},
+        changes={
+            Profile.IO: {"concurrency": IO_CONCURRENCY},
+            Profile.THROTTLED: {"rate_limit": "1/h"},
+            Profile.TRACED: {"traced": True},
+            Profile.SUSTAINED: {"traced": True},
+            **_SLOTS,
+        },
+        checkout=str(Path(__file__).parent.parent),
     ),
     System(
         "celery",
@@ -70,7 +96,8 @@ _ALL = [
                 "pool": "threads",
                 "worker_concurrency": IO_CONCURRENCY,
                 "worker_prefetch_multiplier": 0,
-            }
+            },
+            Profile.SUSTAINED: _KEEP_BY_AGE,
         },
     ),
     System(
@@ -83,6 +110,7 @@ _ALL = [
         settings={"worker_threads": 8, "queue_prefetch": 512, "worker_timeout": 10},
         changes={
             Profile.IO: {"worker_threads": IO_CONCURRENCY},
+            Profile.SUSTAINED: _KEEP_BY_AGE,
             **_for_latency({"worker_threads": 1, "worker_timeout": 1}),
         },
     ),
@@ -137,7 +165,10 @@ _ALL = [
             "max-async-tasks": IO_CONCURRENCY,
             "max-prefetch": 100,
         },
-        changes={Profile.RESULT: {"result_backend": True}},
+        changes={
+            Profile.RESULT: {"result_backend": True},
+            Profile.SUSTAINED: {"result_backend": True, "maxlen": KEPT_JOBS, **_KEEP_BY_AGE},
+        },
     ),
     System(
         "streaq",
@@ -173,7 +204,11 @@ _ALL = [
         keeps_results=False,
         packages=("bullmq==3.4.4", *_REDIS, _UVLOOP),
         settings={"concurrency": 64, "pool": True, "removeOnComplete": True},
-        changes={Profile.IO: {"concurrency": IO_CONCURRENCY}, **_for_latency({"concurrency": 8})},
+        changes={
+            Profile.IO: {"concurrency": IO_CONCURRENCY},
+            Profile.SUSTAINED: _KEEP_BY_COUNT,
+            **_for_latency({"concurrency": 8}),
+        },
     ),
     System(
         NODE,
@@ -182,8 +217,25 @@ _ALL = [
         acknowledges=True,
         keeps_results=False,
         packages=("bullmq@6.9.0", "ioredis@6.2.0"),
-        settings={"concurrency": IO_CONCURRENCY, "removeOnComplete": True},
+        settings={"concurrency": IO_CONCURRENCY, "removeOnComplete": True, "stamp_flush_ms": 3},
+        changes={
+            Profile.SUSTAINED: {**_KEEP_BY_COUNT, "stamp_flush_ms": 50},
+            **_SLOTS,
+            **_for_latency({"stamp_flush_ms": 50}),
+        },
     ),
     System(FLOOR, "Bare LPUSH/BLPOP", ("sync",), acknowledges=False, keeps_results=False),
 ]
 SYSTEMS = {system.name: system for system in _ALL}
+
+
+def add_before(place: Path) -> None:
+    """Add another flexiq-redis: a checkout, run by its own .venv if it has one, or a Python that has it installed."""
+    python, checkout = (place / ".venv/bin/python", str(place)) if place.is_dir() else (place, "")
+    SYSTEMS[BEFORE] = replace(
+        SYSTEMS[OURS],
+        name=BEFORE,
+        label="flexiq-redis, before",
+        python=str(python) if python.exists() else "",
+        checkout=checkout,
+    )

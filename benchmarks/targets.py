@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.results import Results
-from benchmarks.scenarios import pauses
-from benchmarks.systems import FLOOR, NODE, OURS, SYSTEMS
+from benchmarks.scenarios import options, pauses, sustained, waiting
+from benchmarks.systems import BEFORE, FLOOR, NODE, OURS, SYSTEMS
 
-_PEERS = [name for name in SYSTEMS if name not in (OURS, FLOOR)]
+_PEERS = [name for name in SYSTEMS if name not in (OURS, BEFORE, FLOOR)]
 _PYTHON = [name for name in _PEERS if name != NODE]
 _ACKNOWLEDGING = [name for name in _PEERS if SYSTEMS[name].acknowledges]
 # A peer that runs only one kind of task stands with that kind.
@@ -35,7 +35,50 @@ class Verdict:
     met: bool | None = None
 
 
+# The least share of the plain job's rate. For failures it is 7,800 a second where plain jobs drain at 81,000.
+_DRAIN_SHARES = {
+    **dict.fromkeys(["header", "timeout", "expiry", "result_ttl"], 0.75),
+    "unique": 0.6,
+    "key": 0.5,
+    **dict.fromkeys(["dataclass", "nested"], 0.55),
+    "full": 0.85,
+    **dict.fromkeys(["dies", "retries"], 0.096),
+}
+_WAITING = {"wait20": 1.4, "wait10": 1.05, "block2": 1.15}
+
 TARGETS = [
+    Target("Sustained: ahead of BullMQ on Node", "sustained.rate", 1, rivals=[NODE]),
+    Target(
+        "Sustained: ahead of the best Python peer",
+        "sustained.rate",
+        1,
+        rivals=[name for name in sustained.PEERS if name != NODE],
+    ),
+    Target("Drain, no options: within 5% of before, or faster", "options.plain.rate", 0.95, rivals=[BEFORE]),
+    Target("Bulk enqueue, no options: within 5% of before, or faster", "bulk.plain.rate", 0.95, rivals=[BEFORE]),
+    *(
+        Target(f"Drain, {options.DRAINS[name]}: at least {share} of plain", f"options.{name}.share", share)
+        for name, share in _DRAIN_SHARES.items()
+    ),
+    *(
+        Target(f"Drain, {options.DRAINS[name]}: at least 3 times before", f"options.{name}.rate", 3, rivals=[BEFORE])
+        for name in ("dies", "retries")
+    ),
+    *(
+        Target(f"Bulk enqueue, {label}: at least 0.5 of plain", f"bulk.{name}.share", 0.5)
+        for name, label in options.BULK.items()
+        if name != "plain"
+    ),
+    Target("`await adelay()`, one at a time: at least 0.75 of the blocking call", "adelay.adelay.share", 0.75),
+    *(
+        Target(
+            f"Drain, {waiting.VARIANTS[name]}: at least {bound} times BullMQ on Node",
+            f"waiting.{name}.rate",
+            bound,
+            rivals=[NODE],
+        )
+        for name, bound in _WAITING.items()
+    ),
     Target("Drain, sync: at least 8 times the best Python peer", "drain.sync", 8, rivals=_PYTHON),
     Target("Drain, async: at least 8 times the best Python peer", "drain.async", 8, rivals=_PYTHON),
     Target("Drain, sync: at least 2 times BullMQ on Node", "drain.sync", 2, rivals=[NODE]),
@@ -67,7 +110,7 @@ TARGETS = [
     ),
     Target("Enqueue to start, p50: within 2.2 times the floor", "start.idle.p50", 2.2, True, [FLOOR]),
     Target("The same, taking turns with the floor", "paired.ours", 2.2, True, [OURS], "paired.floor"),
-    Target("Redis memory per small pending job: at most 450 bytes", "enqueue.bulk.bytes", 450, True, unit="bytes"),
+    Target("Redis memory per small pending job: at most 300 bytes", "enqueue.bulk.bytes", 300, True, unit="bytes"),
     Target("A delayed job starts within 10 ms of its time", "delayed.max", 10, True, unit="ms late at worst"),
     Target("A delayed job never starts early", "delayed.min", 0, unit="ms late at best"),
     Target(
@@ -115,10 +158,14 @@ def figure(results: Results, system: str, metric: str) -> float | None:
     return results.median(system, metric)
 
 
-def judge(target: Target, results: Results) -> Verdict:
-    measured = results.median(OURS, target.metric)
+def judge(target: Target, results: Results, ours: str = OURS) -> Verdict:
+    if ours in target.rivals and not target.rival_metric:
+        return Verdict(target.text)
+    measured = results.median(ours, target.metric)
     metric = target.rival_metric or target.metric
-    rivals = {name: value for name in target.rivals if (value := figure(results, name, metric))}
+    rivals = {
+        name: value for name in target.rivals if (value := figure(results, ours if name == OURS else name, metric))
+    }
     if measured is None or (target.rivals and not rivals):
         return Verdict(target.text)
     against = ""

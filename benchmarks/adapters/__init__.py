@@ -7,6 +7,7 @@ imported only inside its system's environment, with the harness's choices in env
 import asyncio
 import json
 import os
+import random
 import sys
 import time
 from abc import ABC, abstractmethod
@@ -24,6 +25,8 @@ URL = os.environ["BENCH_URL"]
 ROOMY_URL = f"{URL}?max_connections=1000"
 SETTINGS: dict[str, Any] = json.loads(os.environ["BENCH_SETTINGS"])
 STYLES = os.environ["BENCH_STYLES"].split(",")
+TRACED = SETTINGS.get("traced", False)
+KEPT_SECONDS = SETTINGS.get("kept_seconds")
 MIXED = [f"mixed{number}" for number in range(20)]
 IO_SECONDS = 0.010
 RESULT_TIMEOUT = 10
@@ -31,6 +34,15 @@ RESULT_TIMEOUT = 10
 RESULT_POLL = 0.001
 
 _times = Stamps(Path(os.environ["BENCH_STAMPS"])).times
+
+
+def stamp(slot: int) -> None:
+    _times[slot] = time.monotonic()
+
+
+def traceparent() -> str:
+    """A new W3C trace context."""
+    return f"00-{random.getrandbits(128):032x}-{random.getrandbits(64):016x}-01"
 
 
 def _sync_body(name: str) -> Callable[..., Any]:

@@ -6,9 +6,14 @@ import uvloop
 from bullmq import Queue, QueueEvents, Worker
 from redis.asyncio import Redis
 
-from benchmarks.adapters import ROOMY_URL, SETTINGS, URL, Args, AsyncClient, Jobs, bodies
+from benchmarks.adapters import ROOMY_URL, SETTINGS, TRACED, URL, Args, AsyncClient, Jobs, bodies, traceparent
 
-_OPTIONS = {"removeOnComplete": SETTINGS["removeOnComplete"]}
+
+def _options() -> dict[str, Any]:
+    options = {"removeOnComplete": SETTINGS["removeOnComplete"]}
+    if TRACED:
+        options["telemetry"] = {"metadata": traceparent()}
+    return options
 
 
 def _connection() -> Any:
@@ -40,10 +45,10 @@ class Client(AsyncClient):
             # Only now, as a listener would slow every other measurement.
             self._events = QueueEvents("bench", {"connection": URL, "lastEventId": "0"})
             self._events.on("completed", self._completed)
-        return await self._queue.add(task, args, dict(_OPTIONS))
+        return await self._queue.add(task, args, _options())
 
     async def enqueue_many(self, jobs: Jobs) -> None:
-        await self._queue.addBulk([{"name": task, "data": args, "opts": dict(_OPTIONS)} for task, args in jobs])
+        await self._queue.addBulk([{"name": task, "data": args, "opts": _options()} for task, args in jobs])
 
     async def result(self, handle: Any) -> Any:
         return await self._results[handle.id]

@@ -5,15 +5,19 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const { Queue, QueueEvents, Worker } = createRequire(import.meta.url)("../.envs/bullmq-node/node_modules/bullmq");
-const { concurrency, removeOnComplete } = JSON.parse(process.env.BENCH_SETTINGS);
+const { concurrency, removeOnComplete, traced, stamp_flush_ms } = JSON.parse(process.env.BENCH_SETTINGS);
 const url = new URL(process.env.BENCH_URL);
 const connection = { host: url.hostname, port: Number(url.port) };
 const BATCH = 1000;
 const UNRUN = 100_000;
+// In ms. Node runs tasks on one thread, so where ours blocks a thread, this waits as long.
+const WAITS = { io: 10, wait10: 10, wait20: 20, block2: 2 };
 
 // hrtime is CLOCK_MONOTONIC, as is Python's time.monotonic().
 const now = () => Number(process.hrtime.bigint()) / 1e9;
 const together = (callers, call) => Promise.all(Array.from({ length: callers }, (_, caller) => call(caller)));
+const hex8 = () => ((Math.random() * 2 ** 32) >>> 0).toString(16).padStart(8, "0");
+const traceparent = () => `00-${hex8()}${hex8()}${hex8()}${hex8()}-${hex8()}${hex8()}-01`;
 
 function work() {
   // Node has no mmap, so stamps gather in memory and the changed stretch is written out now and then.
@@ -25,9 +29,9 @@ function work() {
     [low, high] = [Infinity, -1];
   };
   const run = async ({ name, data: [slot] }) => {
-    if (name === "io") await sleep(10);
+    if (WAITS[name]) await sleep(WAITS[name]);
     times[slot] = now();
-    if (high < 0) setTimeout(flush, 50);
+    if (high < 0) setTimeout(flush, stamp_flush_ms);
     [low, high] = [Math.min(low, slot), Math.max(high, slot)];
     return name === "echo" ? slot : undefined;
   };
@@ -51,11 +55,16 @@ async function produce() {
   }
 
   const orders = {
-    async fill({ tasks, first, count, padding = 0 }) {
+    async fill({ tasks, first, count, padding = 0, batch = BATCH }) {
       const extra = padding ? ["x".repeat(padding)] : [];
-      for (let start = first; start < first + count; start += BATCH) {
-        const slots = Array.from({ length: Math.min(BATCH, first + count - start) }, (_, index) => start + index);
-        await queue.addBulk(slots.map((slot) => ({ name: tasks[slot % tasks.length], data: [slot, ...extra] })));
+      const job = (slot) => ({
+        name: tasks[slot % tasks.length],
+        data: [slot, ...extra],
+        opts: traced ? { telemetry: { metadata: traceparent() } } : undefined,
+      });
+      for (let start = first; start < first + count; start += batch) {
+        const length = Math.min(batch, first + count - start);
+        await queue.addBulk(Array.from({ length }, (_, index) => job(start + index)));
       }
       return null;
     },

@@ -7,9 +7,26 @@ from dramatiq.middleware import AsyncIO, Retries
 from dramatiq.results import Results
 from dramatiq.results.backends import RedisBackend
 
-from benchmarks.adapters import RESULT_TIMEOUT, ROOMY_URL, SETTINGS, Args, BlockingClient, bodies
+from benchmarks.adapters import (
+    KEPT_SECONDS,
+    RESULT_TIMEOUT,
+    ROOMY_URL,
+    SETTINGS,
+    TRACED,
+    Args,
+    BlockingClient,
+    bodies,
+    traceparent,
+)
 
-broker = RedisBroker(url=ROOMY_URL, middleware=[AsyncIO(), Retries(), Results(backend=RedisBackend(url=ROOMY_URL))])
+
+class Tracing(dramatiq.Middleware):
+    def before_enqueue(self, broker: object, message: Any, delay: object) -> None:
+        message.options["traceparent"] = traceparent()
+
+
+_results = Results(backend=RedisBackend(url=ROOMY_URL), result_ttl=KEPT_SECONDS and KEPT_SECONDS * 1000)
+broker = RedisBroker(url=ROOMY_URL, middleware=[AsyncIO(), Retries(), _results, *([Tracing()] if TRACED else [])])
 dramatiq.set_broker(broker)
 tasks = {name: dramatiq.actor(body, actor_name=name, store_results=name == "echo") for name, body in bodies().items()}
 

@@ -1,23 +1,105 @@
+import asyncio
+import importlib
 import os
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import flexiq_redis
 from benchmarks.adapters import (
     RESULT_TIMEOUT,
     SETTINGS,
+    TRACED,
     URL,
     Args,
     BlockingClient,
     Jobs,
     become,
     bodies,
+    stamp,
+    traceparent,
 )
+
+# Options that all the jobs of a call share, and those that differ from one slot to the next.
+_SHARED: dict[str, dict[str, Any]] = {
+    "timeout": {"timeout": 30},
+    "expiry": {"expires": 3600},
+    "result_ttl": {"result_ttl": 3600},
+    "delay": {"delay": 3600},
+}
+_OWN: dict[str, Callable[[int, int], dict[str, Any]]] = {
+    "unique": lambda slot, _: {"unique_key": f"unique{slot}"},
+    "id": lambda slot, _: {"job_id": f"job{slot}"},
+    "key": lambda slot, keys: {"concurrency_key": f"key{slot % keys}"},
+}
 
 queue = flexiq_redis.Queue(URL)
 tasks = {name: queue.task(name=name)(body) for name, body in bodies().items()}
 if "rate_limit" in SETTINGS:
     queue.task(name="throttled", rate_limit=SETTINGS["rate_limit"])(bodies()["noop_sync"])
+if TRACED:
+
+    @queue.on_enqueue
+    def trace(job: flexiq_redis.OutgoingJob) -> None:
+        job.headers["traceparent"] = traceparent()
+
+
+@dataclass
+class Order:
+    slot: int
+    customer: str
+    amount: float
+
+
+@queue.task(name="typed")
+def typed(order: Order) -> None:
+    stamp(order.slot)
+
+
+@dataclass
+class Line:
+    product: str
+    price: Decimal
+
+
+@dataclass
+class Basket:
+    slot: int
+    lines: list[Line]
+
+
+@queue.task(name="nested")
+def nested(basket: Basket) -> None:
+    stamp(basket.slot)
+
+
+def _fail(slot: int) -> None:
+    stamp(slot)
+    raise ValueError(f"job {slot} failed")
+
+
+queue.task(name="dies", max_retries=0)(_fail)
+queue.task(name="retries", retry=flexiq_redis.Backoff("fixed", base=3600, cap=3600))(_fail)
+
+
+@queue.task(name="wait10")
+async def wait10(slot: int) -> None:
+    await asyncio.sleep(0.010)
+    stamp(slot)
+
+
+@queue.task(name="wait20")
+async def wait20(slot: int) -> None:
+    await asyncio.sleep(0.020)
+    stamp(slot)
+
+
+@queue.task(name="block2")
+def block2(slot: int) -> None:
+    time.sleep(0.002)
+    stamp(slot)
 
 
 @queue.task(name="step")
@@ -28,6 +110,27 @@ def step(previous: int = 0) -> int:
 @queue.task(name="total")
 def total(numbers: list[int]) -> int:
     return sum(numbers)
+
+
+@queue.task(name="mirror")
+def mirror(value: str) -> str:
+    return value
+
+
+@queue.task(name="isolated", isolated=True)
+def isolated(number: int) -> int:
+    return number
+
+
+@queue.task(name="report")
+def report(times: int) -> None:
+    for done in range(times):
+        flexiq_redis.current_job.update_progress(100 * done / times)
+
+
+@queue.batch(name="gathered", max_size=100, grace=0.01)
+def gathered(numbers: list[int]) -> list[int]:
+    return numbers
 
 
 def work() -> None:
@@ -51,12 +154,26 @@ class Client(BlockingClient):
     def result(self, handle: Any) -> Any:
         return handle.result(timeout=RESULT_TIMEOUT)
 
-    def fill_keyed(self, first: int, count: int, keys: int) -> None:
-        specs = (
-            flexiq_redis.JobSpec(args=(slot,), kwargs={}, options={"concurrency_key": f"key{slot % keys}"})
-            for slot in range(first, first + count)
-        )
-        queue.enqueue_many(tasks["noop_sync"], specs)
+    def call(self, module: str, function: str, **arguments: Any) -> Any:
+        return getattr(importlib.import_module(module), function)(queue, **arguments)
+
+    def unfinished(self) -> int:
+        counts = queue.stats()
+        return counts.pending + counts.running
+
+    def fill_with(self, option: str, first: int, count: int, keys: int = 500) -> None:
+        """No-op jobs with one of the options above, or a dataclass for an argument; any other name adds nothing."""
+        slots = range(first, first + count)
+        if option == "dataclass":
+            queue.enqueue_many(typed, [(Order(slot, "a@b.c", 9.5),) for slot in slots])
+        elif option == "nested":
+            lines = [Line("tea", Decimal("1.10")), Line("cake", Decimal("2.50"))]
+            queue.enqueue_many(nested, [(Basket(slot, lines),) for slot in slots])
+        elif own := _OWN.get(option):
+            specs = [flexiq_redis.JobSpec((slot,), options=own(slot, keys)) for slot in slots]
+            queue.enqueue_many(tasks["noop_sync"], specs)
+        else:
+            queue.enqueue_many(tasks["noop_sync"], [(slot,) for slot in slots], **_SHARED.get(option, {}))
 
     def enqueue_delayed(self, first: int, count: int, rate: float, delay: float) -> list[float]:
         """Return when each job is due."""

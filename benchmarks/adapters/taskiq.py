@@ -1,24 +1,40 @@
 from typing import Any
 
+from taskiq import TaskiqMiddleware
 from taskiq.serializers import ORJSONSerializer
 from taskiq_redis import ListQueueBroker, RedisAsyncResultBackend, RedisStreamBroker
 
 from benchmarks.adapters import (
+    KEPT_SECONDS,
     RESULT_POLL,
     RESULT_TIMEOUT,
     ROOMY_URL,
     SETTINGS,
+    TRACED,
     Args,
     AsyncClient,
     become,
     bodies,
+    traceparent,
 )
 
-# The group starts at "0" so that it sees jobs enqueued before the first worker.
-broker = ListQueueBroker(ROOMY_URL) if SETTINGS["broker"] == "list" else RedisStreamBroker(ROOMY_URL, consumer_id="0")
+
+class Tracing(TaskiqMiddleware):
+    def pre_send(self, message: Any) -> Any:
+        message.labels["traceparent"] = traceparent()
+        return message
+
+
+if SETTINGS["broker"] == "list":
+    broker = ListQueueBroker(ROOMY_URL)
+else:
+    # The group starts at "0" so that it sees jobs enqueued before the first worker.
+    broker = RedisStreamBroker(ROOMY_URL, consumer_id="0", maxlen=SETTINGS.get("maxlen"))
 broker = broker.with_serializer(ORJSONSerializer())
 if SETTINGS["result_backend"]:
-    broker = broker.with_result_backend(RedisAsyncResultBackend(ROOMY_URL))
+    broker = broker.with_result_backend(RedisAsyncResultBackend(ROOMY_URL, result_ex_time=KEPT_SECONDS))
+if TRACED:
+    broker = broker.with_middlewares(Tracing())
 tasks = {name: broker.register_task(body, task_name=name) for name, body in bodies().items()}
 
 

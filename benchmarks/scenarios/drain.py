@@ -1,5 +1,6 @@
 """How fast one worker process empties a backlog."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.bench import Bench, Setup
@@ -15,7 +16,7 @@ COLUMNS = {
 }
 
 
-def run(bench: Bench) -> None:
+def run(bench: Bench) -> Iterator[None]:
     cases = {style: ([f"noop_{style}"], 0, Setup()) for style in bench.system.styles}
     cases["payload"] = ([bench.noop], 1024, Setup())
     if bench.system.name != FLOOR:
@@ -27,5 +28,7 @@ def run(bench: Bench) -> None:
                 fill = partial(bench.fill, tasks=tasks, padding=padding)
                 drain = bench.drain(setup, fill, seconds=bench.seconds)
                 bench.record(f"drain.{case}", drain.rate)
+                bench.record(f"drain.{case}.tail", drain.tail * 1000)
                 if case == bench.system.styles[0]:
-                    bench.record("drain.cpu", drain.redis_seconds_per_job * 1e6)
+                    bench.record("drain.cpu", drain.redis_to_enqueue + drain.redis_to_run)
+                yield

@@ -1,5 +1,7 @@
 """How fast one process enqueues, with no worker running."""
 
+from collections.abc import Iterator
+
 from benchmarks.bench import Bench
 from benchmarks.systems import FLOOR
 
@@ -16,7 +18,7 @@ _ORDERS: dict[str, tuple[str, dict[str, int]]] = {
 }
 
 
-def measure(bench: Bench, prefix: str, seconds: float, *, proxied: bool = False) -> None:
+def measure(bench: Bench, prefix: str, seconds: float, *, proxied: bool = False) -> Iterator[None]:
     for mode, (order, arguments) in _ORDERS.items():
         if mode == "concurrent" and bench.system.name == FLOOR:
             continue
@@ -33,7 +35,8 @@ def measure(bench: Bench, prefix: str, seconds: float, *, proxied: bool = False)
                 bench.record(metric, count / elapsed)
                 if mode == "bulk" and not proxied:
                     bench.record(f"{metric}.bytes", (bench.server.data_bytes() - before) / count)
+                yield
 
 
-def run(bench: Bench) -> None:
-    measure(bench, "enqueue", bench.seconds / 2)
+def run(bench: Bench) -> Iterator[None]:
+    return measure(bench, "enqueue", bench.seconds / 2)

@@ -4,11 +4,9 @@ import contextlib
 import json
 import selectors
 import socket
-import sys
 import time
 
 from benchmarks.bench import DEADLINE, Bench
-from benchmarks.processes import Process, free_port, wait_for_port
 from flexiq_redis import Queue
 
 COLUMNS = {
@@ -64,15 +62,19 @@ def load(port: int, message: bytes, connections: int, seconds: float) -> tuple[i
         return answered, time.monotonic() - start
 
 
-def _measure(bench: Bench, queue: Queue, port: int, metric: str) -> None:
+def _new_token(queue: Queue) -> str:
+    return queue.tokens.create("bench", "produce").secret
+
+
+def _measure(bench: Bench, port: int, metric: str) -> None:
     path, jobs, connections = _LOADS[metric]
     for run in range(bench.runs + 1):
         bench.reset()
-        message = request(path, jobs, queue.tokens.create("bench", "produce").secret)
+        message = request(path, jobs, bench.call(_new_token))
         cpu = bench.server.cpu_seconds()
         answered, elapsed = load(port, message, connections, bench.seconds)
         cpu = bench.server.cpu_seconds() - cpu
-        if (stored := queue.stats().pending) != answered * jobs:
+        if (stored := bench.unfinished()) != answered * jobs:
             raise ChildProcessError(f"{answered * jobs} jobs were accepted, but {stored} are stored")
         if run:  # The first opens connections and loads scripts.
             bench.record(metric, stored / elapsed)
@@ -81,13 +83,6 @@ def _measure(bench: Bench, queue: Queue, port: int, metric: str) -> None:
 
 
 def run(bench: Bench) -> None:
-    port, url = free_port(), bench.server.url
-    flags = ["--url", url, "--namespace", "bench", "--port", str(port)]
-    server = Process([sys.executable, "-m", "flexiq_redis", "serve", *flags], bench.folder / "serve.log")
-    try:
-        with bench.measuring("http"), Queue(url, namespace="bench") as queue:
-            wait_for_port(port, server)
-            for metric in _LOADS:
-                _measure(bench, queue, port, metric)
-    finally:
-        server.stop()
+    with bench.measuring("http"), bench.serving() as port:
+        for metric in _LOADS:
+            _measure(bench, port, metric)

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from benchmarks.bench import Bench, Setup
 from flexiq_redis import JobSpec, Queue, chord
@@ -34,16 +35,16 @@ print(longest * 1000)
 
 
 @contextmanager
-def _pinging(bench: Bench, metric: str) -> Iterator[None]:
-    command = [sys.executable, "-c", _PINGER, bench.server.url]
+def _pinging(url: str, figures: dict[str, float], metric: str) -> Iterator[None]:
+    command = [sys.executable, "-c", _PINGER, url]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pinger:
         assert pinger.stdout
         pinger.stdout.readline()
         start = time.monotonic()
         yield
         seconds = time.monotonic() - start
-        bench.record(metric, float(pinger.communicate()[0]))
-        bench.record(f"{metric}.seconds", seconds)
+        figures[metric] = float(pinger.communicate()[0])
+        figures[f"{metric}.seconds"] = seconds
 
 
 def _expect(found: object, wanted: object) -> None:
@@ -51,35 +52,47 @@ def _expect(found: object, wanted: object) -> None:
         raise ChildProcessError(f"expected {wanted!r:.40}, not {found!r:.40}")
 
 
+def _operate(queue: Queue, url: str) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    pinging = partial(_pinging, url, figures)
+    for first in range(0, _JOBS, _WIDE):
+        queue.enqueue_many("idle", [(n,) for n in range(first, first + _WIDE)])
+    with pinging("pauses.list"):
+        _expect(sum(1 for _ in queue.jobs.scan()), _JOBS)
+    with pinging("pauses.replay"):
+        queue.jobs.change("bury", all=True)
+        _expect(queue.dlq.replay_all(all=True).changed, _JOBS)
+    with pinging("pauses.purge"):
+        queue.jobs.change("bury", all=True)
+        _expect(queue.dlq.purge(all=True).changed, _JOBS)
+
+    parent = queue.enqueue("idle", queue="parent")
+    queue.enqueue_many("idle", [()] * _WIDE, queue="wide", depends_on=[parent])
+    with pinging("pauses.dependents"):
+        queue.consumer.claim("parent")[0].ack()
+        queue.consumer.reap()
+        _expect(queue.stats("wide").ready, _WIDE)
+    links = [JobSpec(options={"job_id": f"n{n}", "depends_on": [f"n{n - 1}"] if n else []}) for n in range(_DEEP)]
+    queue.enqueue_many("idle", links, queue="deep")
+    with pinging("pauses.cascade"):
+        queue.jobs.cancel("n0")
+        _expect(queue.stats("deep").cancelled, _DEEP)
+    return figures
+
+
+def _run_chord(queue: Queue, url: str) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    with _pinging(url, figures, "pauses.chord"):
+        flow = chord((queue.signature("step", [n]) for n in range(_WIDE)), queue.signature("total"))
+        _expect(flow.delay().result(timeout=120), _WIDE * (_WIDE + 1) // 2)
+    return figures
+
+
 def run(bench: Bench) -> None:
     """Once, whatever the number of runs: each figure is already the worst of thousands of pings."""
-    with bench.measuring("pauses"), Queue(bench.server.url) as queue:
-        bench.reset()
-        for first in range(0, _JOBS, _WIDE):
-            queue.enqueue_many("idle", [(n,) for n in range(first, first + _WIDE)])
-        with _pinging(bench, "pauses.list"):
-            _expect(sum(1 for _ in queue.jobs.scan()), _JOBS)
-        with _pinging(bench, "pauses.replay"):
-            queue.jobs.change("bury", all=True)
-            _expect(queue.dlq.replay_all(all=True).changed, _JOBS)
-        with _pinging(bench, "pauses.purge"):
-            queue.jobs.change("bury", all=True)
-            _expect(queue.dlq.purge(all=True).changed, _JOBS)
-
-        parent = queue.enqueue("idle", queue="parent")
-        queue.enqueue_many("idle", [()] * _WIDE, queue="wide", depends_on=[parent])
-        with _pinging(bench, "pauses.dependents"):
-            queue.consumer.claim("parent")[0].ack()
-            queue.consumer.reap()
-            _expect(queue.stats("wide").ready, _WIDE)
-        links = [JobSpec(options={"job_id": f"n{n}", "depends_on": [f"n{n - 1}"] if n else []}) for n in range(_DEEP)]
-        queue.enqueue_many("idle", links, queue="deep")
-        with _pinging(bench, "pauses.cascade"):
-            queue.jobs.cancel("n0")
-            _expect(queue.stats("deep").cancelled, _DEEP)
-
-        bench.idle_worker(Setup())
-        with _pinging(bench, "pauses.chord"):
-            flow = chord((queue.signature("step", [n]) for n in range(_WIDE)), queue.signature("total"))
-            _expect(flow.delay().result(timeout=120), _WIDE * (_WIDE + 1) // 2)
-    bench.reset()
+    for part in (_operate, _run_chord):
+        with bench.measuring("pauses"):
+            if part is _run_chord:
+                bench.idle_worker(Setup())
+            for metric, value in bench.call(part, url=bench.server.url, deadline=900).items():
+                bench.record(metric, value)

@@ -1,5 +1,6 @@
 """The main measurements again, with a millisecond added to every round trip."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.bench import Bench, Setup
@@ -18,11 +19,12 @@ COLUMNS = {
 _RATE = 50
 
 
-def run(bench: Bench) -> None:
-    enqueue.measure(bench, "proxied.enqueue", bench.seconds / 3, proxied=True)
+def run(bench: Bench) -> Iterator[None]:
+    yield from enqueue.measure(bench, "proxied.enqueue", bench.seconds / 3, proxied=True)
     with bench.measuring("proxied.drain"):
         fill = partial(bench.fill, tasks=[bench.noop])
         for _ in range(bench.runs):
             drain = bench.drain(Setup(Profile.REMOTE, proxied=True), fill, seconds=bench.seconds)
             bench.record("proxied.drain", drain.rate)
+            yield
     latency.measure(bench, "proxied.start", Setup(Profile.START, proxied=True), _RATE)

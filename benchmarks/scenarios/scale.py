@@ -1,10 +1,11 @@
 """Whether the drain rate holds as the store grows."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
-from benchmarks.bench import DEADLINE, Bench, Setup, steady_rate
+from benchmarks.bench import DEADLINE, Bench, Setup
 from benchmarks.systems import Profile
 
 _STORED = (100_000, 1_000_000)
@@ -34,6 +35,13 @@ def _in_turns(
             next(side, None)  # A size that has failed sits out.
 
 
+def _backlog_after(bench: Bench, slots: range) -> tuple[float, int]:
+    """Once these jobs have run: the time, and the jobs whose outcome Redis lacks."""
+    bench.stamps.wait_for(slots, 2 * DEADLINE)
+    unfinished = bench.unfinished()
+    return time.monotonic(), unfinished
+
+
 def _stored(bench: Bench, stored: int) -> Iterator[float]:
     """Time the head of a backlog, which is topped up to its full size before each turn."""
     backlog = bench.stamps.reserve(0)
@@ -42,11 +50,12 @@ def _stored(bench: Bench, stored: int) -> Iterator[float]:
         bench.fill(added, tasks=[bench.noop])
         backlog = range(backlog.start, added.stop)
         bench.start_worker(Setup())
-        times = bench.stamps.wait(backlog[:_WINDOW], 2 * DEADLINE)
+        began, waiting = _backlog_after(bench, backlog[: _WINDOW // 10])
+        ended, left = _backlog_after(bench, backlog[:_WINDOW])
         bench.stop_worker(grace=5)
-        ran = max(index for index, time in enumerate(bench.stamps.read(backlog)) if time)
+        ran = max(index for index, stamp in enumerate(bench.stamps.read(backlog)) if stamp)
         backlog = backlog[ran + 1 :]
-        yield steady_rate(times)
+        yield (waiting - left) / (ended - began)
 
 
 def _throttled(bench: Bench, count: int) -> Iterator[float]:
@@ -56,7 +65,6 @@ def _throttled(bench: Bench, count: int) -> Iterator[float]:
         drain = bench.drain_exactly(
             _WINDOW, Setup(Profile.THROTTLED), partial(bench.fill, tasks=[bench.noop]), keep=True
         )
-        bench.stop_worker(grace=5)
         if (ran := sum(map(bool, bench.stamps.read(throttled)))) > 1:
             raise ChildProcessError(f"{ran} jobs ran under a limit of one an hour")
         yield drain.rate
@@ -64,7 +72,9 @@ def _throttled(bench: Bench, count: int) -> Iterator[float]:
 
 def _keyed(bench: Bench, keys: int) -> Iterator[float]:
     while True:
-        drain = bench.drain_exactly(max(_KEYS), Setup(), partial(bench.fill, order="fill_keyed", keys=keys))
+        drain = bench.drain_exactly(
+            max(_KEYS), Setup(), partial(bench.fill, order="fill_with", option="key", keys=keys)
+        )
         bench.reset()
         yield drain.rate
 
