@@ -2,13 +2,14 @@
 
 PYTHON ?= python3
 WORKERS ?= 3
+WORKER_TESTS := tests/worker $(addprefix tests/engine/test_,running.py stopping.py hooks.py) tests/contrib/test_django_project.py
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help demo test test-cluster test-matrix lint bench chaos check-install server bytecode
+.PHONY: help demo test test-cluster test-newest-python test-matrix lint bench chaos check-install server bytecode
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-14s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-19s %s\n", $$1, $$2 }'
 
 demo: .venv/has-package server ## Watch jobs succeed, retry and die on a private server
 	@.venv/bin/flexiq-redis demo
@@ -18,6 +19,10 @@ test: bytecode server ## Run the tests; ARGS go to pytest
 
 test-cluster: bytecode server ## Run the engine's tests on Redis Cluster
 	FLEXIQ_TEST_TOPOLOGY=cluster .venv/bin/pytest -n $(WORKERS) --dist loadgroup tests/engine $(ARGS)
+
+test-newest-python: .tools/newest-venv/installed server ## Run the worker's tests on conda-forge's newest Python
+	.tools/newest-venv/bin/python -m compileall -q flexiq_redis tests/support
+	.tools/newest-venv/bin/pytest -n $(WORKERS) --dist loadgroup $(WORKER_TESTS) $(ARGS)
 
 test-matrix: test ## Run the tests on Redis 8 and Valkey as well
 	scripts/conda-install .tools/redis-8 'redis-server=8'
@@ -57,4 +62,10 @@ bytecode: .venv/has-dev
 
 .venv/has-dev: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@
+
+.tools/newest-venv/installed: pyproject.toml
+	scripts/conda-install .tools/python-newest python
+	.tools/python-newest/bin/python -m venv .tools/newest-venv
+	.tools/newest-venv/bin/pip install --quiet --disable-pip-version-check -e '.[crypto,django]' pytest pytest-timeout pytest-xdist
 	@touch $@

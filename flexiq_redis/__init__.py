@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from flexiq_redis.client.consumer import Claim
-    from flexiq_redis.client.current import RunningJob, current_job
+    from flexiq_redis.client.current import RunningJob, current_job, current_worker
     from flexiq_redis.client.flows import Flow, FlowHandle, chain, chord, group
     from flexiq_redis.client.hooks import Middleware, OutgoingJob
     from flexiq_redis.client.job import Job
@@ -112,6 +112,7 @@ __all__ = [
     "chain",
     "chord",
     "current_job",
+    "current_worker",
     "group",
 ]
 

@@ -7,11 +7,11 @@
 -- Events: ready, started.
 local context = require("context")
 
-local request, meta = context.request, context.meta
+local request = context.request
 
 return require("receipt").once(function()
   local commit, claim = require("commit"), require("claim")
-  if context.now >= meta.chores or context.now >= meta.swept + 1000 then require("housekeeping")() end
+  if context.untidy() then require("housekeeping")() end
   commit.indexes()
   for _, queue in ipairs(request.waiting and request.queues or {}) do
     require("wake").subscribe(queue[1], request.profile, true)

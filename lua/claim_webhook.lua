@@ -9,7 +9,7 @@
 local context = require("context")
 local webhooks = require("webhooks")
 
-local request, meta, now = context.request, context.meta, context.now
+local request, now = context.request, context.now
 local name = request.name
 local in_flight = webhooks.key("deliveries", name)
 
@@ -48,7 +48,7 @@ return require("receipt").once(function()
   if not hook then return { gone = true } end
   redis.call("HSET", KEYS[1], "delivering", context.int(now))
   time_out_accepted()
-  if now >= meta.chores or now >= meta.swept + 1000 then require("housekeeping")() end
+  if context.untidy() then require("housekeeping")() end
   require("commit").indexes()
   local health = webhooks.health(name)
   local slots, advance = room(hook, health), require("steps").due()

@@ -22,6 +22,6 @@ return receipt.once(function()
     if not document.defaults then document.defaults, fresh[#fresh + 1] = defaults, name end
   end
   local verdicts = require("submit").runs(request.runs, 4, request.atomic, request.patient)
-  for _, name in ipairs(fresh) do require("policy").save("task", name) end
+  for _, name in ipairs(fresh) do require("registration").set(name, request.defaults[name]) end
   return verdicts
 end)

@@ -69,7 +69,7 @@ if request.done then
   end
 end
 if reports[1] then finish(reports) end
-if context.now >= meta.chores or context.now >= meta.swept + 1000 then require("housekeeping")() end
+if context.untidy() then require("housekeeping")() end
 
 local epoch = redis.call("HGET", context.prefix .. "lease:" .. lease, "epoch")
 if tonumber(epoch) ~= request.epoch or request.leaving then
@@ -85,7 +85,7 @@ local claim = require("claim")
 local unused = request.offer and require("offers").withdraw(lease) or 0
 request.slots = request.slots + unused
 local haul = claim.take(request)
-local offered = request.offer and not haul.more and request.slots - #haul.jobs >= request.offer
+local offered = request.offer and not (haul.more or request.skip) and request.slots - #haul.jobs >= request.offer
 if offered then require("offers").make(lease, request.profile, request.queues) end
 reply.offers = (offered and 1 or 0) - unused
 for _, queue in ipairs(request.queues) do require("wake").spare(queue[1], request.profile) end

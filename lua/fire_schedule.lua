@@ -3,7 +3,7 @@
 --
 -- In:  name, revision, and one of next (the tick after this one), trigger (a run that leaves the ticks
 --      alone) or problem (why this worker cannot fire it). The bodies are the job's id, payload and label.
--- Out: stale, skipped (why), or problem (the tick is still due).
+-- Out: stale, skipped (why), problem (the tick is still due), or existing (the job that a trigger found).
 -- Events: enqueued.
 local context = require("context")
 local schedules = require("schedules")
@@ -11,6 +11,7 @@ local schedules = require("schedules")
 local request, now = context.request, context.now
 -- A tick this late was missed, not just slow.
 local MISSED_MS = 60000
+local LATE_MS = 2000
 local RETRY_MS = 1000
 
 local function reason_to_skip(schedule)
@@ -19,28 +20,40 @@ local function reason_to_skip(schedule)
   if job and job.finished == 0 then return "job " .. job.id .. " has not ended" end
 end
 
-return require("receipt").once(function()
-  local schedule = schedules.get(request.name)
-  if not schedule or schedule.revision ~= request.revision or not request.trigger and schedule.next > now then
-    request.audit = nil
-    return { stale = true }
-  end
-  if request.trigger then
-    local refusal = schedules.enqueue(schedule)
-    if refusal then context.refuse(refusal.reason, refusal.message) end
-    schedules.save(schedule)
-    return {}
-  end
-  local skipped = not request.problem and reason_to_skip(schedule) or nil
-  local refusal = not (request.problem or skipped) and schedules.enqueue(schedule)
-  local known = schedule.problem
-  schedule.problem = request.problem or refusal and refusal.reason .. ": " .. refusal.message or nil
+local function trigger(schedule)
+  local verdict = schedules.enqueue(schedule)
+  if verdict and verdict.reason then context.refuse(verdict.reason, verdict.message) end
+  schedules.save(schedule)
+  return { existing = verdict and verdict.existing }
+end
+
+local function tick(schedule)
+  local problem, known = request.problem, schedule.problem
+  local skipped = not problem and reason_to_skip(schedule) or nil
+  local verdict = not (problem or skipped) and schedules.enqueue(schedule) or {}
+  if verdict.existing then skipped = "job " .. verdict.existing .. " holds its unique key" end
+  schedule.problem = problem or verdict.reason and verdict.reason .. ": " .. verdict.message
   if schedule.problem then
-    schedules.save(schedule, now + math.min(refusal and refusal.wait or RETRY_MS, RETRY_MS))
+    schedules.save(schedule, now + math.min(verdict.wait or RETRY_MS, RETRY_MS))
     return { problem = schedule.problem ~= known and schedule.problem or nil }
   end
   if skipped then schedule.skipped = (schedule.skipped or 0) + 1 end
-  schedule.next = request.next
+  if now - schedule.next > LATE_MS then schedules.pass_over(schedule, schedule.next) end
+  schedule.next, schedule.skip_reason = request.next, skipped
   schedules.save(schedule)
   return { skipped = skipped }
+end
+
+return require("receipt").once(function()
+  local schedule = schedules.get(request.name)
+  if schedule and schedule.revision == request.revision then
+    if request.trigger then return trigger(schedule) end
+    if schedule.rewound and request.next then
+      schedule.next, schedule.rewound = request.next, nil
+      return schedules.save(schedule)
+    end
+    if schedule.next <= now or request.problem then return tick(schedule) end
+  end
+  request.audit = nil
+  return { stale = true }
 end)

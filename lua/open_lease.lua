@@ -1,5 +1,5 @@
 -- flags: allow-oom
--- Opens a worker process's lease, and registers the tasks it knows.
+-- Opens a worker process's lease, and registers those of its tasks that have no defaults yet.
 --
 -- In: lease, length (ms), profile, queues ({name, weight} pairs), tasks (defaults by name).
 local context = require("context")
@@ -9,7 +9,7 @@ local request, prefix = context.request, context.prefix
 local lease, profile = request.lease, request.profile
 
 for name, defaults in pairs(request.tasks) do
-  require("settings").change("task", name, function(document) document.defaults = defaults end)
+  if not require("policy").task(name).defaults then require("registration").set(name, defaults) end
   require("batch").add("SADD", "profile:" .. profile, name)
 end
 for _, queue in ipairs(request.queues) do wake.subscribe(queue[1], profile, true) end

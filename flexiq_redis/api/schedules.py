@@ -84,6 +84,7 @@ class Schedule(Screened):
     app: str | None
     edited: bool
     served: bool
+    skip_reason: Annotated[str | None, "Why its latest tick was skipped"]
     problem: str | None
     payload: bytes | None
     fired: Int64

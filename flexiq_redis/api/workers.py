@@ -17,7 +17,7 @@ class OneWorker(Params):
 
 class Worker(Message):
     id: str
-    status: Annotated[Literal["active", "draining"], Prefixed("WORKER_STATUS")]
+    status: Annotated[Literal["active", "draining", "stalled"], Prefixed("WORKER_STATUS")]
     host: str
     pid: int
     version: str
@@ -32,7 +32,7 @@ class Worker(Message):
 
     @classmethod
     def of(cls, worker: WorkerInfo) -> Self:
-        status = "draining" if worker.draining else "active"
+        status = "draining" if worker.draining else "stalled" if worker.stalled else "active"
         return cls.like(worker, status=status, queues=list(worker.queues), weights=worker.queues)
 
 

@@ -1,7 +1,7 @@
-"""`current_job`: the job that the calling code is running for."""
+"""`current_job` and `current_worker`: the job that the calling code is running for, and its process."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -42,6 +42,9 @@ class RunningJob(ABC):
     @abstractmethod
     async def _areport_progress(self, percent: float) -> None: ...
 
+    def _without_slot(self, step: Any, awaited: str, wake: Callable[[], object] | None) -> Any:
+        return step
+
     @property
     def metadata(self) -> str | None:
         return self._label().get("metadata")
@@ -72,6 +75,14 @@ def _percent(value: object) -> float:
 running: ContextVar[RunningJob | None] = ContextVar("flexiq_job", default=None)
 
 
+def without_slot(step: Any, awaited: str, wake: Callable[[], object] | None = None) -> Any:
+    """For a plan's step that blocks until a job of the task `awaited` has news, or until `wake` is called.
+
+    Inside a job, that job gives up its slot meanwhile.
+    """
+    return job._without_slot(step, awaited, wake) if (job := running.get()) else step
+
+
 class _Current:
     """False outside a task."""
 
@@ -87,3 +98,34 @@ class _Current:
 
 
 current_job = cast("RunningJob", _Current())
+
+
+class CurrentWorker:
+    """False outside a worker's processes. It is set before the app is imported."""
+
+    def __init__(self) -> None:
+        self._place: tuple[int, bool] | None = None
+
+    def enter(self, index: int, *, isolated: bool) -> None:
+        self._place = index, isolated
+
+    def _found(self) -> tuple[int, bool]:
+        if self._place is None:
+            raise FlexiqError("current_worker is only set in a worker's processes")
+        return self._place
+
+    @property
+    def index(self) -> int:
+        """From 0 to one less than `--processes`. A replacement, or an isolated process, has that of its origin."""
+        return self._found()[0]
+
+    @property
+    def isolated(self) -> bool:
+        """Whether this process was started for isolated jobs."""
+        return self._found()[1]
+
+    def __bool__(self) -> bool:
+        return self._place is not None
+
+
+current_worker = CurrentWorker()

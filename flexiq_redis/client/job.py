@@ -5,6 +5,7 @@ from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from flexiq_redis.client.core import Core, sync_and_async
+from flexiq_redis.client.current import without_slot
 from flexiq_redis.model.errors import (
     FlexiqError,
     JobCancelled,
@@ -57,7 +58,9 @@ def await_end(core: Core, job_id: str, deadline: float | None, *, result: bool, 
             left = None if deadline is None else deadline - monotonic()
             if left is not None and left <= 0:
                 raise ResultTimeout(f"job {job_id} has not ended yet")
-            letters = yield Collect(inbox, mailbox, left)
+            letters = yield without_slot(
+                Collect(inbox, mailbox, left), job.task if job else "", lambda: mailbox.post(None)
+            )
             for letter in letters:
                 if brief and job and isinstance(letter, bytes):
                     return replace(job, status=JobStatus.COMPLETE, result=letter)

@@ -1,5 +1,6 @@
 """A function that can be enqueued."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import update_wrapper
@@ -85,7 +86,7 @@ class Task(Generic[P, R]):
         if self.aliases:
             self.defaults["aliases"] = dict.fromkeys(self.aliases, True)
         self.queue: str = self.defaults["queue"]
-        self._isolated = options.get("isolated")
+        self.isolated = options.get("isolated")
         self._retry_on = _exceptions(options.get("retry_on", BaseException), "retry_on")
         self._dont_retry_on = _exceptions(options.get("dont_retry_on", ()), "dont_retry_on")
         self.producer = producer
@@ -143,7 +144,12 @@ class Task(Generic[P, R]):
 
     def isolates(self, timeout_ms: int) -> bool:
         """Whether a job with this timeout runs in a process of its own."""
-        return timeout_ms > _ISOLATE_ABOVE_MS if self._isolated is None else self._isolated
+        if self.isolated is not None:
+            return self.isolated
+        # A long sync job would keep a process from being killed; an async one is simply cancelled.
+        return timeout_ms > _ISOLATE_ABOVE_MS and not (
+            self.is_async or inspect.iscoroutinefunction(inspect.unwrap(self.function))
+        )
 
     def gives_up_on(self, error: BaseException) -> bool:
         """Whether this error makes a dead letter at once."""

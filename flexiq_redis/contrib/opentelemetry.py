@@ -12,7 +12,7 @@ from flexiq_redis import __version__
 from flexiq_redis.client.current import RunningJob
 from flexiq_redis.client.hooks import Middleware, OutgoingJob
 from flexiq_redis.client.queue import Queue
-from flexiq_redis.model.errors import JobCancelled, Retry
+from flexiq_redis.model.errors import Defer, JobCancelled, Retry
 
 _attempt: ContextVar[tuple[RunningJob, Span, Token[Context]] | None] = ContextVar("flexiq_span", default=None)
 _instrumented: WeakSet[Queue] = WeakSet()
@@ -66,7 +66,7 @@ class _Tracing(Middleware):
         _, span, token = attempt
         if (
             error is not None
-            and not isinstance(error, Retry)
+            and not isinstance(error, Retry | Defer)
             and not (job.cancelled and isinstance(error, JobCancelled))
         ):
             kind = type(error)

@@ -41,7 +41,7 @@ def read_header(data: bytes) -> tuple[str, int]:
 class Keyring:
     """AES-256-GCM keys by id. The first seals; all of them open."""
 
-    __slots__ = ("_ciphers", "_digest_key", "_prefix", "_sealer", "ids")
+    __slots__ = ("_ciphers", "_digest_key", "_prefix", "_sealer", "ids", "text")
 
     def __init__(self, keys: Mapping[str, bytes]) -> None:
         if not keys:
@@ -63,6 +63,8 @@ class Keyring:
                 "encryption needs the crypto extra; run: pip install 'flexiq-redis[crypto]'"
             ) from error
         self.ids: tuple[str, ...] = tuple(keys)
+        self.text = ",".join(f"{key_id}:{base64.b64encode(key).decode()}" for key_id, key in keys.items())
+        """As `parse` reads it."""
         first = self.ids[0]
         self._ciphers = {key_id: AESGCM(key) for key_id, key in keys.items()}
         self._sealer = self._ciphers[first]

@@ -93,6 +93,8 @@ class WorkerInfo:
     processes: int
     running: int
     draining: bool
+    stalled: bool = False
+    """It has a free slot and jobs are ready for it, yet it has taken none for 10 s."""
     started_at: datetime
     seen_at: datetime
 

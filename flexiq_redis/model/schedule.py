@@ -49,6 +49,8 @@ class Schedule:
     last_job_id: str | None = None
     fired: int = 0
     skipped: int = 0
+    skip_reason: str | None = None
+    """Why its latest tick was skipped, if it was."""
     problem: str | None = None
     """Why the tick that is due has not been enqueued yet."""
     payload: bytes | None = None

@@ -50,8 +50,12 @@ def crashed(cause: str, *, alone: bool) -> Report:
     return {"kind": "crash", "error": cause, "alone": alone}, b""
 
 
-def released(delay: int | None = None) -> Report:
-    return given(kind="release", delay=delay), b""
+def lost(cause: str, codec: Codec, delay: int) -> Report:
+    return {"kind": "lose", "error": pack_summary(cause, codec), "delay": delay}, b""
+
+
+def released(delay: int | None = None, *, hold_key: bool = False) -> Report:
+    return given(kind="release", delay=delay, hold=hold_key or None), b""
 
 
 def touched(length: int | None) -> Report:

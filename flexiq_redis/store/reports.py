@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -112,11 +113,21 @@ def workers() -> Plan[list[WorkerInfo]]:
                 processes=info["processes"],
                 running=row["running"],
                 draining=row["draining"] or info["stopping"],
+                stalled=info.get("stalled", False),
                 started_at=from_ms(info["started"]),
                 seen_at=from_ms(row["seen"]),
             )
         )
+    # A worker knows only that it is not taking jobs, not whether there are any.
+    rows = (yield from counts())[0] if any(worker.stalled for worker in found) else []
+    found = [replace(worker, stalled=_could_start(worker, rows)) if worker.stalled else worker for worker in found]
     return sorted(found, key=lambda worker: worker.id)
+
+
+def _could_start(worker: WorkerInfo, rows: Iterable[Counts]) -> bool:
+    return worker.running < worker.concurrency * worker.processes and any(
+        row.ready and row.queue in worker.queues and (worker.tasks is None or row.task in worker.tasks) for row in rows
+    )
 
 
 def drain(worker: str) -> Plan[None]:

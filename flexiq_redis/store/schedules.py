@@ -1,6 +1,5 @@
 """Schedules: their definitions, and each tick's compare-and-set."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -9,7 +8,7 @@ from typing import Literal
 import orjson
 
 from flexiq_redis.model.cron import Cron
-from flexiq_redis.model.errors import InvalidRequest, NotFound
+from flexiq_redis.model.errors import NotFound, RedisFull, RedisUnavailable
 from flexiq_redis.model.ids import new_id
 from flexiq_redis.model.schedule import Schedule
 from flexiq_redis.model.units import format_instant, from_ms, instant_ms
@@ -45,8 +44,9 @@ class Definition:
             catch_up=self.catch_up,
         )
 
-    def starting(self, now: int) -> Fields:
-        return self.fields() | {"next": tick_after(self.cron.expression, self.cron.timezone, now)}
+
+def starting(definition: Fields, now: int) -> Fields:
+    return definition | {"next": tick_after(definition["cron"], definition["timezone"], now)}
 
 
 def decode(view: Fields, payload: bytes | None = None) -> Schedule:
@@ -72,6 +72,7 @@ def decode(view: Fields, payload: bytes | None = None) -> Schedule:
         last_job_id=view.get("job"),
         fired=view.get("fired", 0),
         skipped=view.get("skipped", 0),
+        skip_reason=view.get("skip_reason"),
         problem=view.get("problem"),
         payload=payload,
     )
@@ -110,7 +111,7 @@ def _entry(action: str, name: str) -> str:
 
 
 def put(definition: Definition, payload: bytes) -> Plan[Schedule]:
-    name, fields = definition.name, definition.starting((yield from clock()))
+    name, fields = definition.name, starting(definition.fields(), (yield from clock()))
     reply, _ = yield from call(
         "change_schedule", [payload], action="put", name=name, definition=fields, audit=_entry("put", name)
     )
@@ -149,54 +150,18 @@ def trigger(name: str) -> Plan[str]:
     """Returns the job's id."""
     while True:
         (view, payload, now), job_id = (yield from _read(name)), new_id()
-        if "stale" not in (yield from _fire(view, payload, job_id, now, trigger=True, audit=_entry("trigger", name))):
-            return job_id
+        reply = yield from _fire(view, payload, job_id, now, trigger=True, audit=_entry("trigger", name))
+        if "stale" not in reply:
+            return str(reply.get("existing", job_id))
 
 
 def fire(view: Fields, payload: bytes, now: int) -> Plan[tuple[str | None, str | None]]:
     """Fires a due tick, for all the ticks up to `now`. Returns why it was skipped, and any new problem."""
-    fields: Fields
     try:
-        fields = {"next": tick_after(view["cron"], view["timezone"], now)}
-    except InvalidRequest as error:  # this machine may lack the zone
-        fields = {"problem": str(error)}
-    reply = yield from _fire(view, payload, new_id(), view["next"], **fields)
+        after = tick_after(view["cron"], view["timezone"], max(now, view.get("rewound", 0)))
+        reply = yield from _fire(view, payload, new_id(), view["next"], next=after)
+    except (RedisUnavailable, RedisFull):
+        raise
+    except Exception as error:  # this machine may lack the zone, say; the other schedules must go on
+        reply = yield from _fire(view, b"", "", view["next"], problem=str(error) or type(error).__name__)
     return reply.get("skipped"), reply.get("problem")
-
-
-@dataclass(frozen=True, slots=True)
-class Release:
-    """One version of an app's code, as far as its schedules go."""
-
-    module: str
-    named: bool
-    """Whether `module` is a name that the user chose, and so is the app's alone."""
-    tasks: Sequence[str]
-    digest: str
-    schedules: Sequence[tuple[Definition, str, bytes]]
-    """Each with the digest of its declaration, and its payload."""
-    grace: int
-    """How long, in ms, a newer release stays in force after its last worker has gone."""
-
-
-@dataclass(frozen=True, slots=True)
-class Standing:
-    app: str
-    in_force: bool
-    conflicts: dict[str, str]
-
-
-def declare(release: Release, *, starting: bool) -> Plan[Standing]:
-    now = (yield from clock()) if release.schedules else 0
-    reply, _ = yield from call(
-        "declare_schedules",
-        [payload for _, _, payload in release.schedules],
-        module=release.module,
-        named=release.named,
-        tasks=release.tasks,
-        release=release.digest,
-        starting=starting,
-        grace=release.grace,
-        schedules=[definition.starting(now) | {"declared": digest} for definition, digest, _ in release.schedules],
-    )
-    return Standing(reply["app"], reply["in_force"], dict(reply["conflicts"]))

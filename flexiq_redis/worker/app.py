@@ -1,6 +1,8 @@
 """Finds the user's Queue, and the tasks that a worker can run."""
 
+import os
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from flexiq_redis.client.queue import AnyTask, Queue
 from flexiq_redis.client.task import Task
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.worker.config import WorkerConfig
+from flexiq_redis.worker.footprint import refuse_green_threads
 
 BUILT_IN_TASKS = {COLLECT: f"{__name__}:collect"}
 """Where the function of each is. It is imported on first use, and gets the Queue before the job's arguments."""
@@ -49,6 +52,19 @@ def load_queue(spec: str) -> Queue:
     return queues.pop()
 
 
+def source_files(error: BaseException | None = None) -> list[str]:
+    """Those that have been loaded, or that failed to load with this error, apart from installed packages."""
+    names = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    while error:
+        names += [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+        names.append(error.filename if isinstance(error, SyntaxError) else None)
+        error = error.__cause__ or error.__context__
+    libraries = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1])]
+    paths = {os.path.abspath(name) for name in names if isinstance(name, str) and name.endswith(".py")}
+    prefixes = tuple(folder + os.sep for folder in libraries)
+    return [path for path in paths if not path.startswith(prefixes) and path.isprintable()]
+
+
 def built_in_task(queue: Queue, name: str, path: str) -> AnyTask:
     def run(*args: Any, **kwargs: Any) -> Any:
         function: Callable[..., Any] = resolve_name(path)
@@ -66,7 +82,10 @@ class App:
 
     @classmethod
     def load(cls, config: WorkerConfig) -> "App":
-        queue = Queue() if config.app is None else load_queue(config.app)
+        try:
+            queue = Queue() if config.app is None else load_queue(config.app)
+        finally:
+            refuse_green_threads()  # patching can itself make the import fail
         queue.core.reconfigure(config.connection)
         named = sorted({"default", *(task.queue for task in queue.registry.values())})
         queues = weighted(named if config.queues is None else config.queues)

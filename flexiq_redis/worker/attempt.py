@@ -2,41 +2,36 @@
 
 import asyncio
 import logging
-import traceback
-from collections.abc import Sequence
-from datetime import timedelta
-from types import CoroutineType
+from collections.abc import Awaitable, Sequence
+from inspect import isawaitable
 from typing import Any
 
 from flexiq_redis.client.current import running
 from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import (
+    Defer,
     FlexiqError,
     InvalidRequest,
     JobCancelled,
     JobNotFound,
     JobTimeout,
+    PayloadMismatch,
     Retry,
     UndecodablePayload,
 )
-from flexiq_redis.model.units import format_duration, to_ms
+from flexiq_redis.model.units import to_ms
 from flexiq_redis.store import claims, jobs
 from flexiq_redis.store.claims import Report
 from flexiq_redis.store.enqueue import INLINE_BYTES
 from flexiq_redis.store.plan import Plan, ReadBlob
-from flexiq_redis.worker.held import HeldJob, absorb_stop
-from flexiq_redis.worker.logs import about, log
+from flexiq_redis.worker import failures, logs
+from flexiq_redis.worker.held import HeldJob
 
 Call = tuple[Sequence[Any], dict[str, Any]]
 
 # How long a job waits when it is this process, not the job, that is at fault.
 DEFER_MS = 5000
-
-
-def stop_error(job: HeldJob) -> BaseException:
-    if job.stopped == "timeout":
-        return JobTimeout(f"ran longer than {format_duration(timedelta(seconds=job.kind.timeout))}")
-    return JobCancelled("cancelled while running")
+_NEVER_AWAITABLE = frozenset({type(None), bool, int, float, str, bytes, list, tuple, dict})
 
 
 def read_payload(job: HeldJob) -> Plan[bytes]:
@@ -48,11 +43,40 @@ def read_payload(job: HeldJob) -> Plan[bytes]:
     return data
 
 
+async def _outcome_of(job: HeldJob, pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:
+    job.runner = asyncio.current_task()
+    try:
+        job.armed = True
+        if job.cancelled or job.stop:
+            raise job.stop_error()
+        while isawaitable(pending):
+            pending = await pending
+        return pending, None
+    except BaseException as error:  # SystemExit would stop the loop
+        return None, error
+    finally:
+        job.armed = False
+
+
+def _finish_on_loop(job: HeldJob, pending: Awaitable[Any]) -> Any:
+    """For what looked like a sync task, such as an async function behind a plain decorator."""
+    job.disarm()
+    thread = job.runner
+    value, error = job.kind.host.run_async(_outcome_of(job, pending))
+    job.runner = thread
+    if error is None:
+        return value
+    try:
+        raise error
+    finally:
+        del error  # or it and this frame would keep each other alive
+
+
 class Attempts:
     def __init__(self, queue: Queue) -> None:
         self.codec = queue.codec
         self.transport = queue.core.transport
-        self.transport.reached = True  # by the supervisor, before it started this process
+        self.transport.reached = True  # by the supervisor, before it let this process take jobs
         self._on_start = queue.core.hooks.on_start
         self._on_outcome = queue.core.hooks.on_outcome
 
@@ -63,8 +87,8 @@ class Attempts:
         try:
             try:
                 job.armed = True
-                if job.cancelled or job.stopped:
-                    raise stop_error(job)
+                if job.cancelled or job.stop:
+                    raise job.stop_error()
                 call = self.codec.decode_call(job.payload) if kind.simple else self.transport.run(self._call(job))
                 if call is None:
                     return
@@ -72,13 +96,16 @@ class Attempts:
                 for hook in self._on_start:
                     hook(job)
                 value = kind.task.function(*call[0], **call[1])  # type: ignore[union-attr]
-                if type(value) is CoroutineType:  # an async function behind a plain decorator
-                    value = asyncio.run(value)
+                if type(value) not in _NEVER_AWAITABLE and isawaitable(value):
+                    value = _finish_on_loop(job, value)
+                elif job.stop and job.stop.put_off:
+                    raise job.stop_error()
             finally:
                 job.armed = False
-                if job.stopped:
-                    absorb_stop()
+                if job.stop:
+                    job.disarm()
         except BaseException as error:
+            job.disarm()  # Python can skip a `finally` for an exception raised from another thread
             return self.failed(job, error, begun)
         if (value is not None or self._on_outcome) and (large := self.returned(job, value)):
             self.transport.run(self.store_large(large))
@@ -89,8 +116,8 @@ class Attempts:
         try:
             try:
                 job.armed = True
-                if job.cancelled or job.stopped:
-                    raise stop_error(job)
+                if job.cancelled or job.stop:
+                    raise job.stop_error()
                 call = (
                     self.codec.decode_call(job.payload) if kind.simple else await self.transport.arun(self._call(job))
                 )
@@ -100,6 +127,8 @@ class Attempts:
                 for hook in self._on_start:
                     hook(job)
                 value = await kind.task.function(*call[0], **call[1])  # type: ignore[union-attr]
+                while type(value) not in _NEVER_AWAITABLE and isawaitable(value):
+                    value = await value
             finally:
                 job.armed = False
         except BaseException as error:
@@ -126,30 +155,32 @@ class Attempts:
                     raise UndecodablePayload(f"a batch task is sent one item, not {len(args) + len(kwargs)} arguments")
                 items.append(args[0] if args else kwargs)
             except FlexiqError as error:
-                member.report = self._report(member, error, begun=False)
+                self._record(member, error, begun=False)
         return ([items], {}) if items else None
 
     def returned(self, job: HeldJob, value: Any) -> list[tuple[HeldJob, bytes]]:
         """Reports a return value. Gives back the results that are too large for a script."""
         large: list[tuple[HeldJob, bytes]] = []
-        failure: Exception | None = None
+        failure: BaseException | None = None
         try:
             results = self._results(job, value)
-        except InvalidRequest as error:
+        except BaseException as error:
             results, failure = [], error
-            job.settle(self._report(job, error, fatal=True))
+            self._record(job, error, fatal=True)
         for member, result in results:
             try:
-                if isinstance(result, Exception) and job.members:
-                    member.report = self._report(member, result)
+                if job.members and issubclass(type(result), Exception):
+                    self._record(member, result)
                 elif len(data := self.codec.encode_value(result)) > INLINE_BYTES:
                     large.append((member, data))
                 elif data:
                     member.report = claims.completed(data)
-            except Exception as error:
+            except BaseException as error:
                 # Another attempt would repeat the task's effects, only to fail in the same way.
-                member.report, failure = self._report(member, error, fatal=True), error
-        self._tell_hooks(job, None if failure else value, failure)
+                self._record(member, failure := error, fatal=True)
+        if self._on_outcome:
+            self._tell_hooks(job, value if failure is None else None, failure)
+        del failure  # or it and this frame would keep each other alive
         return large
 
     def _results(self, job: HeldJob, value: Any) -> list[tuple[HeldJob, Any]]:
@@ -167,37 +198,54 @@ class Attempts:
             job.report = yield from claims.completed_large(data)
 
     def failed(self, job: HeldJob, error: BaseException, begun: bool) -> None:
-        if job.stopped and isinstance(error, JobTimeout | asyncio.CancelledError):
-            error = stop_error(job).with_traceback(error.__traceback__)
-        job.settle(self._report(job, error, begun))
+        ours = issubclass(type(error), JobTimeout | asyncio.CancelledError)
+        if (ours and (job.stop or job.cancelled)) or (job.stop and job.stop.put_off):
+            stopped = job.stop_error().with_traceback(failures.frames_of(error))
+            stopped.__context__ = None if ours else error  # such as a complaint that its program was killed
+            error = stopped
+        self._record(job, error, begun)
         if begun:
             self._tell_hooks(job, None, error)
 
-    def _report(self, job: HeldJob, error: BaseException, begun: bool = True, fatal: bool = False) -> Report:
-        task, delay, level = job.kind.task, None, logging.ERROR
-        if error.__traceback__ and error.__traceback__.tb_next and error.__traceback__.tb_frame.f_globals is globals():
-            error = error.with_traceback(error.__traceback__.tb_next)  # our own frame helps nobody
-        described = traceback.TracebackException.from_exception(error)
-        summary = f"{type(error).__name__}: {described}".removesuffix(": ")
-        if isinstance(error, JobCancelled) and job.cancelled:
-            level = logging.INFO
-        elif not begun and isinstance(error, UndecodablePayload | JobNotFound):
-            fatal = True
-        elif not begun and isinstance(error, FlexiqError):
-            log.warning("%s %s cannot run here, and waits: %s", job.task, job.id, error, extra=about(job))
-            return claims.released(DEFER_MS)
-        elif isinstance(error, Retry):
-            level = logging.INFO
-            delay = None if error.delay is None else to_ms(error.delay, "delay")
-        elif task and not isinstance(error, JobTimeout):
-            fatal = fatal or task.gives_up_on(error)
-        shown = error if level == logging.ERROR else None
-        log.log(level, "%s %s failed: %s", job.task, job.id, summary, exc_info=shown, extra=about(job))
-        return claims.failed(summary, "".join(described.format()), self.codec, fatal=fatal, delay=delay)
+    def _record(self, job: HeldJob, error: BaseException, begun: bool = True, fatal: bool = False) -> None:
+        """Settles the job, and only then logs, which may have to wait for a lock."""
+        cls, summary = type(error), failures.summary(error)
+        if issubclass(cls, Defer) and (report := self._deferral(error)):
+            job.settle(report)
+            return logs.about_job(logging.INFO, job, "is deferred")
+        unreadable = not begun and issubclass(cls, UndecodablePayload | JobNotFound)
+        if not begun and not unreadable and issubclass(cls, FlexiqError) and not issubclass(cls, JobCancelled):
+            job.settle(claims.released(DEFER_MS))
+            return logs.about_job(logging.WARNING, job, f"cannot run here, and waits: {error}")
+        frames = failures.frames_of(error)
+        if frames and frames.tb_next and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next  # our own frame helps nobody
+        text, delay = failures.describe(error, frames), None
+        expected = issubclass(cls, Retry) or (job.cancelled and issubclass(cls, JobCancelled))
+        try:
+            if unreadable:
+                fatal = not issubclass(cls, PayloadMismatch)  # which a newer worker may be able to read
+            elif isinstance(error, Retry):
+                delay = None if error.delay is None else to_ms(error.delay, "delay")
+            elif job.kind.task and not expected and not issubclass(cls, JobTimeout):
+                fatal = fatal or job.kind.task.gives_up_on(error)
+        except BaseException:  # the class has made these attributes its own; it gets an ordinary retry
+            pass
+        job.settle(claims.failed(summary, text, self.codec, fatal=fatal, delay=delay))
+        if expected:
+            logs.about_job(logging.INFO, job, f"failed: {summary}")
+        else:
+            logs.about_job(logging.ERROR, job, f"failed: {summary}", (cls, error, frames), text)
+
+    def _deferral(self, error: Any) -> Report | None:
+        try:
+            return claims.released(to_ms(error.delay, "delay"), hold_key=bool(error.hold_key))
+        except BaseException:
+            return None
 
     def _tell_hooks(self, job: HeldJob, value: Any, error: BaseException | None) -> None:
         for hook in self._on_outcome:
             try:
                 hook(job, value, error)
-            except BaseException:
-                log.exception("an on_outcome hook failed for %s %s", job.task, job.id, extra=about(job))
+            except BaseException as broken:
+                logs.about_error(job, "has an on_outcome hook that failed", broken)

@@ -1,81 +1,106 @@
 """A process that runs tasks. Its main thread keeps time and hears the supervisor; another talks to Redis."""
 
-import asyncio
 import logging
 import os
+import sys
 import threading
-from time import monotonic
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from flexiq_redis.model.errors import FlexiqError
 from flexiq_redis.store.leases import Lease
-from flexiq_redis.worker import logs
-from flexiq_redis.worker.app import App
+from flexiq_redis.transport.runner import Transport
+from flexiq_redis.worker import failures, logs, startup
+from flexiq_redis.worker.app import App, source_files
 from flexiq_redis.worker.attempt import Attempts
+from flexiq_redis.worker.channel import Channel
+from flexiq_redis.worker.clock import monotonic
+from flexiq_redis.worker.command import Command
 from flexiq_redis.worker.config import WorkerConfig
+from flexiq_redis.worker.description import Description
 from flexiq_redis.worker.exchange import Exchanger
-from flexiq_redis.worker.held import Host
+from flexiq_redis.worker.footprint import Footprint
+from flexiq_redis.worker.held import HeldJob, Host
 from flexiq_redis.worker.ledger import Ledger
-from flexiq_redis.worker.logs import log
-from flexiq_redis.worker.process_group import Channel, leave_signals_to_parent
-from flexiq_redis.worker.sandbox import Sandboxes, run_hooks
-from flexiq_redis.worker.shared_status import DONE, HEARTBEAT, SharedStatus
+from flexiq_redis.worker.sandboxes import Sandboxes
+from flexiq_redis.worker.shared_status import DONE, HEARTBEAT, WITHHELD, SharedStatus
 from flexiq_redis.worker.slots import Slots
+from flexiq_redis.worker.watchdog import Watchdog
 
 _TICK_SECONDS = 0.05
+_FLUSH_SECONDS = 1.0
 
 
 def _abort() -> NoReturn:
     """Ends the process with its jobs, without waiting for their threads."""
-    logging.shutdown()
+    logs.flush(_FLUSH_SECONDS)
     os._exit(1)
 
 
 class Child:
-    def __init__(self, config: WorkerConfig, lease_id: str, channel: Channel, status: SharedStatus) -> None:
-        app = App.load(config)
-        logs.set_up(config)
+    def __init__(
+        self,
+        app: App,
+        config: WorkerConfig,
+        lease_id: str,
+        channel: Channel,
+        status: SharedStatus,
+        footprint: Footprint,
+        launcher: int,
+    ) -> None:
         attempts = Attempts(app.queue)
         defaults = None if app.tasks is None else {name: task.defaults_as(name) for name, task in app.tasks.items()}
         lease = Lease(lease_id, config.lease_ms, app.queues, defaults)
         self._channel = channel
         self._cells = status.cells
         self._hooks = app.queue.core.hooks
-        self._host = Host(attempts.transport, lease_id)
-        self._sandboxes = Sandboxes(config, self._host, attempts)
-        self._slots = Slots(config.concurrency, status, attempts, self._sandboxes, config.command)
-        self._ledger = Ledger(self._host, app.tasks, self._slots, status)
-        self._exchanger = Exchanger(attempts.transport, lease, self._ledger, self._slots, status, burst=config.burst)
+        self._footprint = footprint
+        self._slots = slots = Slots(config.concurrency, status, attempts, footprint, self._run_outside)
+        self._host = Host(attempts.transport, lease_id, slots.event_loop.run, slots.loans)
+        self._sandboxes = Sandboxes(config, self._host, attempts, status, launcher)
+        self._command = None if config.command is None else Command(config.command, attempts)
+        self._watchdog = Watchdog(slots, status, footprint)
+        self._ledger = Ledger(config, self._host, app.tasks, slots, status)
+        # Tasks use the app's own, and may be interrupted while they do.
+        shared = attempts.transport
+        transport = Transport(shared.target, shared.namespace, shared.timeout, reached=True)
+        self._exchanger = Exchanger(transport, lease, self._ledger, slots, status, burst=config.burst)
+
+    def _run_outside(self, job: HeldJob) -> None:
+        (self._command or self._sandboxes).run(job)
 
     def run(self) -> None:
-        run_hooks(self._hooks.on_worker_start, self._await)
-        self._cells[HEARTBEAT] = monotonic()
+        startup.run_hooks(self._hooks.on_worker_start, self._host.run_async)
+        startup.settle_in(self._footprint)
+        cells, withheld = self._cells, 0.0
+        cells[HEARTBEAT] = monotonic()
         self._hear_supervisor(0)
-        exchanging = threading.Thread(target=self._exchange, name="flexiq-exchange", daemon=True)
-        exchanging.start()
-        while exchanging.is_alive():
-            self._cells[HEARTBEAT] = monotonic()
-            self._slots.stop_overdue()
-            self._sandboxes.retire()
+        self._exchanging = True
+        threading.Thread(target=self._exchange, name="flexiq-exchange", daemon=True).start()
+        while self._exchanging:
+            cells[HEARTBEAT] = now = monotonic()
+            self._watchdog.look(now)
+            self._sandboxes.close_idle()
+            if cells[WITHHELD] != withheld:
+                withheld = cells[WITHHELD]
+                self._slots.ring()
             self._hear_supervisor(_TICK_SECONDS)
-        self._cells[DONE] = monotonic()
-        self._sandboxes.retire(every=True)
-        run_hooks(self._hooks.on_worker_stop, self._await)
-
-    def _await(self, coroutine: Any) -> None:
-        """On the loop that async tasks run on, so that they can use what the hook opens."""
-        asyncio.run_coroutine_threadsafe(coroutine, self._slots.loop).result()
+        cells[DONE] = monotonic()
+        self._sandboxes.close_idle(every=True)
+        logs.flush(_FLUSH_SECONDS)
+        startup.run_hooks(self._hooks.on_worker_stop, self._host.run_async)
 
     def _exchange(self) -> None:
         try:
             self._exchanger.run()
         except BaseException as error:
-            log.error("%s", error, exc_info=not isinstance(error, FlexiqError))
+            known = isinstance(error, FlexiqError)
+            logs.later(logging.ERROR, str(error) if known else failures.describe(error, error.__traceback__))
             _abort()
+        self._exchanging = False
 
     def _hear_supervisor(self, seconds: float) -> None:
         try:
-            while self._channel.poll(seconds):
+            while self._channel.readable(seconds):
                 self._obey(*self._channel.receive())
                 seconds = 0
         except (EOFError, OSError):
@@ -84,23 +109,35 @@ class Child:
     def _obey(self, order: str, claim: int = 0, force: bool = False) -> None:
         if order == "cancel":
             # Noted first, in case the job arrives between these lines.
-            self._ledger.early_cancels[claim] = force, monotonic()
-            alone = (job for job in self._slots.running if job and job.claim == job.last == claim)
+            self._ledger.early_cancels[claim] = monotonic()
+            alone = (job for job in list(self._slots.running.values()) if job.claim == job.last == claim)
             if job := next(alone, None) or self._ledger.held.get(claim):
-                job.cancel(force)
+                self._watchdog.force(job) if force else job.cancel()
             return
         if order == "stop":
             self._host.stopping = True
             self._sandboxes.announce_stop()
-        self._exchanger.leaving = True
+        self._watchdog.hurry = self._exchanger.leaving = True
         self._slots.ring()
 
 
-def main(descriptor: int, status_descriptor: int) -> None:
-    leave_signals_to_parent()
-    channel = Channel(descriptor)
-    message = channel.receive()
-    config = WorkerConfig.from_message(message)
-    status = SharedStatus(status_descriptor, config.concurrency)
+def main(descriptor: int, status_descriptor: int, launcher: int) -> None:
+    channel, config, lease = startup.begin(descriptor, isolated=False)
+    status, footprint = SharedStatus(status_descriptor, config.concurrency), Footprint()
     os.close(status_descriptor)
-    Child(config, message["lease"], channel, status).run()
+    os.set_inheritable(launcher, False)
+    logs.start_writer()
+    try:
+        app = App.load(config)
+        description = Description.of(app, config.app)
+    except FlexiqError as error:
+        cause = failures.describe(error.__cause__, error.__cause__.__traceback__) if error.__cause__ else ""
+        channel.send({"reason": error.reason, "error": str(error), "cause": cause, "files": source_files(error)})
+        sys.exit(1)
+    channel.send({"app": description.to_message(), "files": source_files()})
+    logs.set_up(config)
+    # The supervisor first puts the app's limits in force.
+    if channel.receive() == ["go"]:
+        Child(app, config, lease, channel, status, footprint, launcher).run()
+    else:
+        status.cells[DONE] = monotonic()

@@ -1,38 +1,66 @@
-"""A child as its supervisor sees it: started, watched through its status, and accounted for when it ends."""
+"""A child as its supervisor sees it: started, watched through shared memory, and accounted for when it ends."""
 
 import os
-from contextlib import suppress
-from time import monotonic
+import socket
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.store import claims
 from flexiq_redis.store.claims import Report
+from flexiq_redis.worker import startup
+from flexiq_redis.worker.channel import Channel
+from flexiq_redis.worker.clock import monotonic
 from flexiq_redis.worker.config import WorkerConfig
+from flexiq_redis.worker.launcher import Launcher
 from flexiq_redis.worker.logs import log
 from flexiq_redis.worker.process_group import describe_exit, start_python
-from flexiq_redis.worker.shared_status import DONE, GENERATION, HEARTBEAT, HELD, OPENED, Busy, SharedStatus, epoch
+from flexiq_redis.worker.shared_status import (
+    ASKED,
+    DONE,
+    GENERATION,
+    HEARTBEAT,
+    HELD,
+    HURT,
+    LENT,
+    OPENED,
+    RETIRED,
+    Busy,
+    SharedStatus,
+    epoch,
+)
 
 _STALLED_SECONDS = 0.5
 # How long a job that was told to stop has for cleaning up.
 _STOP_SECONDS = 2.0
 _REPORT_SECONDS = 30.0
+_HURT_EXIT_SECONDS = 5.0
 
 
 class ChildHandle:
-    def __init__(self, config: WorkerConfig, worker: str) -> None:
+    def __init__(self, config: WorkerConfig, worker: str, index: int) -> None:
         self.lease = f"{worker}/{os.urandom(5).hex()}"
-        self.retired = False
-        """It claims nothing more, and another takes its place."""
+        self.index = index
         self.killed = False
-        self._exit_seconds = max(config.grace_seconds, 5)
-        self._status, descriptor = SharedStatus.create(config.concurrency)
-        try:
-            self._group, self._channel = start_python("flexiq_redis.worker.child", descriptor)
-        finally:
-            os.close(descriptor)
+        self.described = False
+        self.problem: str | None = None
+        """Why it could not load the app."""
+        self.slots_filled = 0
+        """By jobs that are running, and are neither stuck nor waiting for other jobs."""
+        self._exit_seconds = max(config.grace_seconds, _HURT_EXIT_SECONDS)
+        with ExitStack() as always, ExitStack() as on_error:
+            self.status, descriptor = SharedStatus.create(config.concurrency)
+            always.callback(os.close, descriptor)
+            ours, theirs = map(always.enter_context, socket.socketpair())
+            self._launcher = Launcher()
+            on_error.callback(self._launcher.close)
+            launcher = always.enter_context(self._launcher.childs_end)
+            self._group = start_python("flexiq_redis.worker.child", theirs.fileno(), descriptor, launcher.fileno())
+            self._channel = Channel(ours.detach())
+            on_error.pop_all()
         self.pid = self._group.process.pid
-        self._cells = self._status.cells
+        self.started = self._group.started
+        self.cells = self.status.cells
         self._cancels: dict[int, bool] = {}
         self._forced_at: dict[int, float] = {}
         self._untold: list[Any] = []
@@ -40,19 +68,33 @@ class ChildHandle:
         self._fence_due = False
         self._hopeless_since: float | None = None
         with suppress(OSError):
-            self._channel.send(config.to_message() | {"lease": self.lease})
+            self._channel.send(startup.first_message(config, self.lease, index))
 
     @property
     def opened(self) -> bool:
-        return bool(self._cells[OPENED])
+        return bool(self.cells[OPENED])
 
     @property
     def done(self) -> bool:
-        return bool(self._cells[DONE])
+        return bool(self.cells[DONE])
+
+    @property
+    def retired(self) -> bool:
+        """It claims nothing more, and another takes its place."""
+        return bool(self.cells[RETIRED])
 
     @property
     def ended(self) -> bool:
         return self._group.process.poll() is not None
+
+    def hear(self) -> Any:
+        """What it has to say of the app, once, when it has tried to load it."""
+        with suppress(EOFError, OSError):
+            if not self.described and self._channel.readable():
+                message = self._channel.receive()
+                self.described = True
+                return message
+        return None
 
     def tell(self, *message: Any) -> None:
         """Messages wait here, as a stalled child reads none and must not block its supervisor."""
@@ -65,54 +107,69 @@ class ChildHandle:
         self._cancels = asked
         self._forced_at = {claim: self._forced_at.get(claim, monotonic()) for claim, force in asked.items() if force}
 
+    def _earliest_start(self) -> float | None:
+        return min((busy.started for busy in self.status.busy()), default=None)
+
     def kill(self) -> None:
         self.killed = True
-        self._group.kill()
+        self._group.kill(self._earliest_start())
 
     def _deadline(self, busy: Busy) -> float:
         forced = self._forced_at.get(busy.first) if busy.first == busy.last else None
         return min(busy.deadline, forced or busy.deadline)
 
+    def is_useless(self, since: float) -> bool:
+        """Whether it is running no job, and has not been able to take one since then."""
+        return self.opened and not self.done and self.cells[ASKED] < since and not self.status.busy()
+
     def watch(self, now: float) -> tuple[int, int] | None:
         """Returns an epoch and the highest claim started, when the jobs after it must be taken back."""
-        cells = self._cells
+        cells = self.cells
         stalled = self.opened and now - cells[HEARTBEAT] > _STALLED_SECONDS
         with suppress(OSError):
             while self._untold and not stalled and self._channel.writable():
                 self._channel.send(self._untold.pop(0))
         if self.done:
-            if now - cells[DONE] > self._exit_seconds:
+            self.slots_filled = 0
+            if now - cells[DONE] > (_HURT_EXIT_SECONDS if cells[RETIRED] == HURT else self._exit_seconds):
                 self.kill()
             return None
         self._watch_deadlines(now, stalled)
         if self._fence_due:  # a tick after the generation was raised, so the child's writes have landed
             self._fence_due = False
-            return epoch(cells[GENERATION]), self._status.highest_started()
+            return epoch(cells[GENERATION]), self.status.highest_started()
         if stalled and self._stalled_at_beat != cells[HEARTBEAT]:
             self._stalled_at_beat, self._fence_due = cells[HEARTBEAT], True
             cells[GENERATION] += 1
         return None
 
     def _watch_deadlines(self, now: float, stalled: bool) -> None:
-        busy = self._status.busy()
-        stuck = [slot for slot in busy if now > self._deadline(slot) + _STOP_SECONDS]
+        busy = self.status.busy()
+        stuck = [job for job in busy if now > self._deadline(job) + _STOP_SECONDS]
+        in_time = sum(now < self._deadline(job) for job in busy)
+        self.slots_filled = max(0, in_time - int(self.cells[LENT]))
         if stuck and not self.retired:
             log.warning("a job in process %d will not stop; replacing the process", self.pid)
-            self.retired = True
+            self.cells[RETIRED] = HURT
             self.tell("retire")
         if not stuck or len(stuck) < len(busy):
             self._hopeless_since = None
             return
         self._hopeless_since = self._hopeless_since or now
-        reported = self._cells[HELD] <= sum(slot.last - slot.first + 1 for slot in busy)
+        reported = self.cells[HELD] <= sum(job.last - job.first + 1 for job in busy)
         if reported or stalled or now - self._hopeless_since > _REPORT_SECONDS:
             self.kill()
 
-    def bury(self, codec: Codec) -> tuple[str, list[tuple[int, int, Report]]]:
-        """For a child that has ended: how, and what becomes of each job that it was running."""
-        how, now, verdicts = describe_exit(self._group.bury()), monotonic(), []
+    def bury(self) -> str:
+        """For a child that has ended. Returns how, once nothing is left of it."""
+        how = describe_exit(self._group.bury(self._earliest_start()))
         self._channel.close()
-        running, beat = self._status.busy(), self._cells[HEARTBEAT]
+        self._launcher.close()
+        return how
+
+    def verdicts(self, how: str, codec: Codec) -> list[tuple[int, int, Report]]:
+        """What becomes of each job that it was running when it ended."""
+        running, beat, now, verdicts = self.status.busy(), self.cells[HEARTBEAT], monotonic(), []
         for busy in running:
             if not self.killed:
                 report = claims.crashed(f"its process {how}", alone=False)
@@ -125,4 +182,4 @@ class ChildHandle:
                 error = "JobTimeout: ran past its timeout and would not stop, so its process was killed"
                 report = claims.failed(error, "", codec)
             verdicts.append((busy.first, busy.last, report))
-        return how, verdicts
+        return verdicts

@@ -10,7 +10,7 @@ from typing import IO, Any
 from flexiq_redis.model.errors import FlexiqError, PayloadTooLarge
 from flexiq_redis.store import claims, jobs
 from flexiq_redis.store.plan import Plan
-from flexiq_redis.worker.attempt import Attempts, read_payload, stop_error
+from flexiq_redis.worker.attempt import Attempts, read_payload
 from flexiq_redis.worker.held import HeldJob
 from flexiq_redis.worker.logs import about, log
 from flexiq_redis.worker.process_group import ProcessGroup, describe_exit
@@ -67,8 +67,8 @@ class Command:
                 except PayloadTooLarge as error:
                     return job.settle(claims.failed(str(error), "", self._codec, fatal=True))
                 return attempts.transport.run(attempts.store_large(large))
-            if job.stopped or job.cancelled:
-                return attempts.failed(job, stop_error(job), begun=True)
+            if job.stop or job.cancelled:
+                return attempts.failed(job, job.stop_error(), begun=True)
             said = _tail(stderr)
         summary = f"the command {describe_exit(status)}: {said.rpartition(chr(10))[2]}".removesuffix(": ")
         log.error("%s %s failed: %s", job.task, job.id, summary, extra=about(job))
@@ -76,11 +76,11 @@ class Command:
 
     def _execute(self, job: HeldJob, **streams: IO[bytes]) -> int:
         facts = {"JOB_ID": job.id, "TASK": job.task, "QUEUE": job.queue, "ATTEMPT": job.retry_count, "CLAIM": job.claim}
-        environment = os.environ | {f"FLEXIQ_{name}": str(value) for name, value in facts.items()}
-        group = ProcessGroup(["/bin/sh", "-c", self._command], env=environment, **streams)
-        job.stopper, job.on_cancel, job.armed = lambda _: group.kill(), lambda: group.signal(signal.SIGTERM), True
-        if job.stopped or job.cancelled:
+        variables = {f"FLEXIQ_{name}": str(value) for name, value in facts.items()}
+        group = ProcessGroup(["/bin/sh", "-c", self._command], variables, **streams)
+        job.runner = lambda force: group.kill(group.started) if force else group.signal(signal.SIGTERM)
+        if job.stop or job.cancelled:
             group.kill()
         group.process.wait()
-        job.armed = False
-        return group.bury()
+        job.runner = None
+        return group.bury(group.started if job.stop else None)

@@ -27,6 +27,10 @@ class WorkerConfig:
     processes: int = 1
     lease: Duration = 15
     grace: Duration = 25
+    max_jobs_per_process: int | None = None
+    """A process, isolated or not, is replaced after this many jobs."""
+    max_memory: int | None = None
+    """The same once a job has ended with the process's resident memory above this many bytes."""
     burst: bool = False
     log_level: str = "info"
     log_format: Literal["text", "json"] | None = None
@@ -43,6 +47,9 @@ class WorkerConfig:
             weighted(self.queues)
         names.whole(self.concurrency, "concurrency", 1, 1000)
         names.whole(self.processes, "processes", 1, 256)
+        for name in ("max_jobs_per_process", "max_memory"):
+            if getattr(self, name) is not None:
+                names.whole(getattr(self, name), name, 1, 2**50)
         to_ms(self.lease, "lease", minimum=500)
         to_ms(self.grace, "grace")
         if self.log_level not in LOG_LEVELS:
@@ -60,7 +67,7 @@ class WorkerConfig:
         """Sent over a pipe, as it may hold a password."""
         queues = None if self.queues is None else weighted(self.queues)
         plain = replace(self, queues=queues, lease=self.lease_ms / 1000, grace=self.grace_seconds)
-        return {"config": asdict(plain), "path": sys.path}
+        return {"config": asdict(plain), "path": list(sys.path)}
 
     @classmethod
     def from_message(cls, message: Mapping[str, Any]) -> Self:

@@ -5,10 +5,9 @@ parked: a blocking pop with an exchange written behind it, so that a new job arr
 third, a subscription, an enqueue hands its job straight to the slot that this process has offered.
 """
 
-import os
-import select
-import time
-from time import monotonic
+import logging
+from os import read
+from select import POLLIN, poll
 from typing import Any
 
 import orjson
@@ -20,9 +19,10 @@ from flexiq_redis.store.plan import Fields
 from flexiq_redis.transport.raw_connection import RawConnection
 from flexiq_redis.transport.runner import Transport
 from flexiq_redis.transport.subscription import NoRoomToListen, Subscription
+from flexiq_redis.worker import logs
+from flexiq_redis.worker.clock import monotonic, sleep
 from flexiq_redis.worker.ledger import Ledger
-from flexiq_redis.worker.logs import about, log
-from flexiq_redis.worker.shared_status import GENERATION, OPENED, SharedStatus, epoch
+from flexiq_redis.worker.shared_status import ASKED, GENERATION, OPENED, RETIRED, WORN, SharedStatus, epoch
 from flexiq_redis.worker.slots import Slots
 
 _SAFETY_NET_SECONDS = 1.0
@@ -56,6 +56,7 @@ class Exchanger:
         self._handoff = Subscription(transport, [])
         self._order = lease.order()
         self._step = self._turn = 0
+        self._skip: dict[str, bool] = {}
 
     def run(self) -> None:
         """Raises LeaseLost if the lease was reaped."""
@@ -64,7 +65,7 @@ class Exchanger:
             try:
                 self._reconcile()
                 if pause > 0.01:
-                    log.info("reconnected to Redis")
+                    logs.later(logging.INFO, "reconnected to Redis")
                 connected = monotonic()
                 try:
                     return self._serve()
@@ -76,8 +77,8 @@ class Exchanger:
                 raise
             except (OSError, FlexiqError) as error:
                 if pause == 0 or isinstance(error, FlexiqError):
-                    log.warning("lost touch with Redis (%s); reconnecting", error)
-                time.sleep(pause)
+                    logs.later(logging.WARNING, "lost touch with Redis (%s); reconnecting", error)
+                sleep(pause)
                 pause = min(2 * pause + 0.01, 1)
             finally:
                 self._direct.close()
@@ -89,7 +90,7 @@ class Exchanger:
         ledger = self._ledger
         if not self._cells[OPENED]:
             self._transport.perform(leases.open_lease(self._lease))
-            self._cells[OPENED] = 1
+            self._cells[ASKED], self._cells[OPENED] = monotonic(), 1
         self._left, self._generation = self.leaving, self._cells[GENERATION]
         if self._left:
             ledger.give_back_all()
@@ -108,7 +109,7 @@ class Exchanger:
             raise _Resync
 
     def _open_handoff(self) -> bool:
-        if self._left or self._burst or self._lease.tasks is None or len(self._slots.running) < 2:
+        if self._left or self._burst or self._lease.tasks is None or self._slots.count < 2:
             return False
         self._handoff.channels = [self._transport.keys.jobs_channel(self._lease.id, self._order["epoch"])]
         try:
@@ -119,12 +120,12 @@ class Exchanger:
 
     def _serve(self) -> None:
         ledger, slots, direct, parked = self._ledger, self._slots, self._direct, self._parked
-        poller = select.poll()
+        poller = poll()
         for source in (direct.open(), parked.open(), slots.wake_pipe):
-            poller.register(source, select.POLLIN)
+            poller.register(source, POLLIN)
         self._offering = self._open_handoff()
         if handoff := self._offering and self._handoff.fileno():
-            poller.register(handoff, select.POLLIN)
+            poller.register(handoff, POLLIN)
         self._offers = 0
         """Slots that Redis may fill, or has filled, by handing a job over."""
         self._reserved = {direct: (0, 0), parked: (0, 0)}
@@ -134,12 +135,17 @@ class Exchanger:
         self._due = self._heard_at = check_at = 0.0
         while True:
             now = monotonic()
-            if self.leaving != self._left or self._cells[GENERATION] != self._generation:
-                raise _Resync
             if ledger.ahead_count or slots.ready:
                 ledger.review(now)
             if slots.finished:
                 ledger.collect()
+            if ledger.worn_out:
+                self._cells[RETIRED] = self._cells[RETIRED] or WORN
+            self.leaving = self.leaving or bool(self._cells[RETIRED])
+            if self.leaving != self._left or self._cells[GENERATION] != self._generation:
+                raise _Resync
+            if slots.loans.skip != self._skip:
+                self._skip, self._more = slots.loans.skip, True
             if not (ledger.held or direct.busy or parked.busy) and (self._left or (self._burst and self._emptied)):
                 return ledger.write_log(now, final=True)
             wait = self._speak(now)
@@ -153,7 +159,7 @@ class Exchanger:
             slots.listening = False
             for source, _ in events:
                 if source == slots.wake_pipe:
-                    os.read(source, 4096)
+                    read(source, 4096)
                 elif source == handoff:
                     self._let_in(readable=True)
                 elif (reply := (line := direct if source == direct.fileno() else parked).read()) is not None:
@@ -196,7 +202,8 @@ class Exchanger:
             slots, ahead = self._room(now)
             # A parked claim has been woken for what is left, but only for the slots that it reserved.
             could_claim = self._more and not parked.busy and (slots or self._offers > 0)
-            could_offer = self._offering and parked.busy and slots and self._offers <= 0 and not self._more
+            may_offer = self._offering and not self._skip and not self._more
+            could_offer = may_offer and parked.busy and slots and self._offers <= 0
             if due or could_claim or could_offer:
                 self._due = float("inf")
                 self._send(direct, (slots + 1) // 2 if self._streaming else slots, ahead)
@@ -219,6 +226,8 @@ class Exchanger:
             fields["ahead"], fields["short"] = ahead, self._ledger.short
         if self._offering:
             fields["offer"] = 1 if line is self._direct and self._parked.busy else 2
+        if self._skip:
+            fields["skip"] = self._skip
         if self._left:
             fields["leaving"] = True
         self._reserved[line] = (slots, ahead)
@@ -242,6 +251,8 @@ class Exchanger:
             self._resent = max(0, self._resent - self._reported)
         self._check(header)
         now, wait = monotonic(), header.get("wait")
+        if not (self._slots.waking and ledger.is_stuck(now)):
+            self._cells[ASKED] = now
         self._more, self._turn = header.get("more", False), header.get("turn", 0) % 10**9
         self._emptied = line is self._direct and not (
             self._more or header.get("throttled") or wait == 0 or len(reply) > 1
@@ -255,6 +266,4 @@ class Exchanger:
         ledger = self._ledger
         for job in ledger.unreported[self._resent : self._reported]:
             if job.claim in refused and job.took >= 0:
-                log.warning(
-                    "%s %s ended after its claim was lost; the outcome was refused", job.task, job.id, extra=about(job)
-                )
+                logs.later(logging.WARNING, "ended after its claim was lost; the outcome was refused", job=job)

@@ -1,23 +1,27 @@
 """A job while a worker process holds it."""
 
 import asyncio
-import ctypes
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
 from flexiq_redis.client.current import RunningJob
 from flexiq_redis.client.queue import AnyTask
-from flexiq_redis.model.errors import JobTimeout
+from flexiq_redis.model.errors import JobCancelled, JobTimeout
+from flexiq_redis.model.units import format_duration
 from flexiq_redis.store import leases
 from flexiq_redis.store.claims import Report
 from flexiq_redis.store.plan import Fields
 from flexiq_redis.transport.runner import Transport
+from flexiq_redis.worker.clock import sleep
 
-_interrupting = threading.Lock()
+if TYPE_CHECKING:
+    from flexiq_redis.worker.lending import Lender
+
+_START_SECONDS = 120.0
 
 
 @dataclass(slots=True)
@@ -26,6 +30,9 @@ class Host:
 
     transport: Transport
     lease: str
+    run_async: Callable[[Coroutine[Any, Any, Any]], Any] = asyncio.run
+    """Runs a coroutine on the process's event loop, for a thread that waits meanwhile."""
+    lender: "Lender | None" = None
     stopping: bool = False
 
 
@@ -48,11 +55,14 @@ class Kind:
     label: bytes
     task: AnyTask | None
     """None if a command runs them."""
+    may_isolate: bool = True
     pace: Pace = field(default_factory=Pace)
     generation: float = 0
     claimed_at: float = 0
 
     timeout: float = field(init=False)
+    allowance: float = field(init=False)
+    """Its timeout, and time for its process to start if it is isolated."""
     isolated: bool = field(init=False)
     on_loop: bool = field(init=False)
     simple: bool = field(init=False)
@@ -61,13 +71,32 @@ class Kind:
     def __post_init__(self) -> None:
         fields, task = self.fields, self.task
         self.timeout = fields["timeout"] / 1000
-        self.isolated = task is not None and ("isolate" in fields or task.isolates(fields["timeout"]))
+        self.isolated = (
+            self.may_isolate and task is not None and ("isolate" in fields or task.isolates(fields["timeout"]))
+        )
+        self.allowance = self.timeout + _START_SECONDS * self.isolated
         self.on_loop = task is not None and task.is_async and not self.isolated
         self.simple = task is not None and not task.is_batch and "blob" not in fields and "inputs" not in fields
 
 
+@dataclass(slots=True)
+class Stop:
+    """A job's timeout or forced cancellation, from when it is decided."""
+
+    why: Literal["timeout", "cancel"]
+    raising: bool = False
+    """Another thread is deciding whether to raise JobTimeout in the job's."""
+    raised: bool = False
+    put_off: bool = False
+    """Its thread has been left to run for now, but the attempt has failed whatever it goes on to do."""
+
+
 class HeldJob(RunningJob):
-    """One job, or (with `members`) a batch that runs as one."""
+    """One job, or (with `members`) a batch that runs as one.
+
+    Its code is stopped from another thread, with no lock: the runner disarms the job and then looks at
+    `stop`, while the other thread sets `stop` and then looks at `armed`.
+    """
 
     __slots__ = (
         "ahead",
@@ -75,14 +104,17 @@ class HeldJob(RunningJob):
         "kind",
         "last",
         "members",
-        "on_cancel",
         "payload",
         "report",
+        "row",
+        "runner",
         "seq",
-        "stopped",
-        "stopper",
+        "stop",
         "took",
     )
+
+    row: int
+    """Where the shared status shows it, once it has started."""
 
     def __init__(self, kind: Kind, claim: int, seq: str, job_id: str, payload: bytes) -> None:
         self.kind = kind
@@ -97,10 +129,9 @@ class HeldJob(RunningJob):
         self.ahead = False
         """Claimed ahead, and so not counted against the slots."""
         self.cancelled = self.armed = False
-        self.stopped: Literal["timeout", "cancel"] | None = None
-        self.stopper: Callable[[HeldJob], object] | None = None
-        """Stops its code, while it is armed."""
-        self.on_cancel: Callable[[], object] | None = None
+        self.stop: Stop | None = None
+        self.runner: int | asyncio.Task[Any] | Callable[[bool], object] | None = None
+        """What runs it: a thread, an asyncio task, or something that is told whether to stop it or only ask."""
 
     @classmethod
     def batch(cls, members: list["HeldJob"]) -> "HeldJob":
@@ -137,40 +168,36 @@ class HeldJob(RunningJob):
         host = self.kind.host
         await host.transport.arun(leases.progress(self.seq, host.lease, self.claim, percent))
 
+    def _without_slot(self, step: Any, awaited: str, wake: Callable[[], object] | None) -> Any:
+        lender = self.kind.host.lender
+        return lender.during(self, step, awaited, wake) if lender else step
+
     def settle(self, report: Report) -> None:
         """For a batch, the members that have no report of their own get this one."""
         for job in self.members or (self,):
             job.report = job.report or report
 
-    def stop(self, why: Literal["timeout", "cancel"]) -> None:
-        """From another thread, once. The runner disarms the job and then looks at `stopped`; this does the reverse."""
-        with _interrupting:
-            if self.stopped is None:
-                self.stopped = why
-                if self.armed and self.stopper:
-                    self.stopper(self)
+    def stop_error(self) -> BaseException:
+        if self.stop and self.stop.why == "timeout":
+            return JobTimeout(f"ran longer than {format_duration(timedelta(seconds=self.kind.timeout))}")
+        return JobCancelled("cancelled while running")
 
-    def cancel(self, force: bool) -> None:
+    def disarm(self) -> None:
+        """From its own thread. If an interruption is on its way, it lands here and not in later code."""
+        self.armed = False
+        if self.stop:
+            while self.stop.raising:
+                sleep(0.001)
+            sleep(0)
+
+    def notify(self, *, force: bool) -> None:
+        """Tells its runner, unless that is a thread, that the job is cancelled or must stop."""
+        if isinstance(runner := self.runner, asyncio.Task):
+            runner.get_loop().call_soon_threadsafe(lambda: self.armed and runner.cancel())
+        elif callable(runner):
+            runner(force)
+
+    def cancel(self) -> None:
         asked, self.cancelled = self.cancelled, True
-        if force or self.kind.on_loop:
-            self.stop("cancel")
-        elif self.on_cancel and not asked:
-            self.on_cancel()
-
-
-def thread_stopper() -> Callable[[HeldJob], object]:
-    """Raises JobTimeout in the calling thread, as soon as that runs Python code."""
-    thread = ctypes.c_ulong(threading.get_ident())
-    return lambda _: ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(JobTimeout))
-
-
-def absorb_stop() -> None:
-    """After disarming a stopped job: makes sure that its exception cannot land in later code."""
-    with _interrupting:
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(threading.get_ident()), None)
-
-
-def task_stopper() -> Callable[[HeldJob], object]:
-    """Cancels the calling asyncio task, if it is still running that job when the loop gets to it."""
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    return lambda job: loop.call_soon_threadsafe(lambda: job.armed and task and task.cancel())
+        if not asked:
+            self.notify(force=False)

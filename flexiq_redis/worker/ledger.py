@@ -8,7 +8,6 @@ import logging
 from collections import defaultdict
 from contextlib import suppress
 from itertools import repeat
-from time import monotonic
 from typing import Any
 
 import orjson
@@ -16,9 +15,11 @@ import orjson
 from flexiq_redis.client.queue import AnyTask
 from flexiq_redis.store import claims, leases
 from flexiq_redis.store.plan import Fields
+from flexiq_redis.worker import logs, process_table
+from flexiq_redis.worker.clock import monotonic
+from flexiq_redis.worker.config import WorkerConfig
 from flexiq_redis.worker.held import HeldJob, Host, Kind, Pace
-from flexiq_redis.worker.logs import about, log
-from flexiq_redis.worker.shared_status import HELD, SharedStatus
+from flexiq_redis.worker.shared_status import HELD, WITHHELD, WORN, SharedStatus
 from flexiq_redis.worker.slots import Slots
 
 SHORT_SECONDS = 0.001
@@ -33,20 +34,26 @@ _SUMMARY_SECONDS = 10.0
 
 
 class Ledger:
-    def __init__(self, host: Host, tasks: dict[str, AnyTask] | None, slots: Slots, status: SharedStatus) -> None:
+    def __init__(
+        self, config: WorkerConfig, host: Host, tasks: dict[str, AnyTask] | None, slots: Slots, status: SharedStatus
+    ) -> None:
         self.held: dict[int, HeldJob] = {}
         """By claim, until Redis has acknowledged the report."""
         self.unreported: list[HeldJob] = []
         self.short: dict[str, bool] = {}
         self.highest_claim = 0
         self.slow_count = self.ahead_count = 0
-        self.early_cancels: dict[int, tuple[bool, float]] = {}
-        """Cancellations that may have overtaken the reply which brings their job: whether by force, and when."""
+        self.early_cancels: dict[int, float] = {}
+        """Cancellations that may have overtaken the reply which brings their job, and when they came."""
         self._host = host
         self._tasks = tasks
         self._slots = slots
         self._cells = status.cells
-        self._concurrency = len(slots.running)
+        self._concurrency = slots.count
+        self._jobs_left = config.max_jobs_per_process or 2**62
+        self._max_memory = config.max_memory
+        self._verbose = config.log_level == "debug"
+        self._quiet = config.log_level in ("warning", "error")
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
         self._ahead_mean = SHORT_SECONDS / 10
         self._last_handed: tuple[str, Kind] | None = None
@@ -57,12 +64,18 @@ class Ledger:
         """Free slots, how many more jobs may be claimed ahead, and how many may be in all."""
         most = min(_MAX_AHEAD, max(self._concurrency, int(_AHEAD_SECONDS / self._ahead_mean))) if self.short else 0
         excess = max(0, self.ahead_count - most)
-        return self._concurrency - self.slow_count - excess, most - self.ahead_count + excess, most
+        free = self._concurrency + self._slots.loans.count - int(self._cells[WITHHELD]) - self.slow_count - excess
+        free = min(free, self._jobs_left)
+        return free, min(most - self.ahead_count + excess, self._jobs_left - max(free, 0)), most
+
+    @property
+    def worn_out(self) -> bool:
+        return self._jobs_left <= 0 and not self._slots.ready
 
     def _kind(self, fields: Fields, label: bytes, generation: float) -> Kind:
         task = None if self._tasks is None else self._tasks[fields["task"]]
         return Kind(
-            self._host, fields, label, task, self._paces[fields["task"] if task else ""], generation, monotonic()
+            self._host, fields, label, task, True, self._paces[fields["task"] if task else ""], generation, monotonic()
         )
 
     def accept(self, header: Fields, reply: list[Any], generation: float) -> None:
@@ -97,12 +110,13 @@ class Ledger:
             if unit.kind.pace.short:
                 unit.ahead = True
                 ahead += 1
-        for claim, (force, heard_at) in list(self.early_cancels.items()) if self.early_cancels else ():
+        for claim, heard_at in list(self.early_cancels.items()) if self.early_cancels else ():
             if job := self.held.get(claim):
-                job.cancel(force)
+                job.cancel()
             if job or monotonic() - heard_at > _EARLY_CANCEL_SECONDS:
                 self.early_cancels.pop(claim, None)
         self._cells[HELD] = len(self.held)
+        self._jobs_left -= len(units)
         self._slots.ready.extend(units)
         self._slots.wake()
         self.ahead_count += ahead
@@ -113,7 +127,7 @@ class Ledger:
         """Accounts for the jobs that have finished."""
         finished, unreported = self._slots.finished, self.unreported
         ahead, ahead_mean = 0, self._ahead_mean
-        verbose = log.isEnabledFor(logging.DEBUG)
+        verbose = self._verbose
         for _ in range(len(finished)):
             job = finished.popleft()
             if job.members is None:
@@ -136,7 +150,13 @@ class Ledger:
                     self._unlogged += 1
                 else:
                     self._to_log.append(job)
+            else:
+                self._jobs_left += 1
         self.ahead_count -= ahead
+        if self._max_memory and process_table.resident_bytes() > self._max_memory:
+            logs.later(logging.INFO, "this process has grown past %d bytes, and will be replaced", self._max_memory)
+            self._max_memory = None
+            self._slots.retire(WORN)
         self._ahead_mean = max(ahead_mean, 1e-7)
 
     def _measure(self, job: HeldJob, took: float) -> None:
@@ -160,8 +180,8 @@ class Ledger:
                 ready[0].ahead or self.is_stuck(now) or not self._slots.waking
             ):
                 self._give_back(ready.popleft())
-        for job in self._slots.running if self.ahead_count else ():
-            if job and job.ahead and now - job.kind.claimed_at > _GIVE_BACK_SECONDS:
+        for job in list(self._slots.running.values()) if self.ahead_count else ():
+            if job.ahead and now - job.kind.claimed_at > _GIVE_BACK_SECONDS:
                 job.ahead = False
                 self.ahead_count -= 1
                 self.slow_count += 1
@@ -190,15 +210,15 @@ class Ledger:
 
     def write_log(self, now: float, *, final: bool = False) -> None:
         """A line for each completed job, but a count for the very short, whose lines would cost more than they do."""
-        for job in self._to_log:
+        for job in () if self._quiet else self._to_log:
             if all(member.report is None or member.report[0]["kind"] == "complete" for member in job.members or [job]):
-                what = f"a batch of {len(job.members)}" if job.members else job.id
-                log.info("%s %s completed in %.1f ms", job.task, what, job.took * 1000, extra=about(job))
+                what = f"completed with its batch of {len(job.members)}" if job.members else "completed"
+                logs.later(logging.INFO, "%s in %.1f ms", what, job.took * 1000, job=job)
         self._to_log.clear()
         if not self._unlogged:
             self._summarised_at = now
         elif final or now - self._summarised_at > _SUMMARY_SECONDS:
-            log.info("ran %d more jobs of under a millisecond each", self._unlogged)
+            logs.later(logging.INFO, "ran %d more jobs of under a millisecond each", self._unlogged)
             self._unlogged = 0
 
 

@@ -1,187 +1,119 @@
-"""Isolated jobs: each runs in a process that runs nothing else meanwhile, and that can simply be killed."""
+"""A process that runs isolated jobs, one at a time, on its main thread."""
 
 import asyncio
-import inspect
+import os
+import signal
 import threading
-from collections.abc import Callable
+from collections import deque
+from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from queue import SimpleQueue
-from subprocess import TimeoutExpired
-from time import monotonic
 from typing import Any
 
-from flexiq_redis.store import claims
-from flexiq_redis.worker import logs
+from flexiq_redis.worker import failures, logs, process_table, startup
 from flexiq_redis.worker.app import App
-from flexiq_redis.worker.attempt import DEFER_MS, Attempts, stop_error
+from flexiq_redis.worker.attempt import Attempts
+from flexiq_redis.worker.channel import BYTES, Channel
 from flexiq_redis.worker.config import WorkerConfig
-from flexiq_redis.worker.held import HeldJob, Host, Kind, task_stopper
-from flexiq_redis.worker.logs import about, log
-from flexiq_redis.worker.process_group import Channel, describe_exit, leave_signals_to_parent, start_python
-
-START_SECONDS = 120.0
-_IDLE_SECONDS = 60.0
-_EXIT_SECONDS = 5.0
-# Carries bytes in JSON unchanged.
-_BYTES = "latin-1"
+from flexiq_redis.worker.footprint import green_threads
+from flexiq_redis.worker.held import HeldJob, Host, Kind
+from flexiq_redis.worker.lending import Lender
 
 
-class Sandbox:
-    def __init__(self, config: WorkerConfig, lease: str) -> None:
-        self.group, self._channel = start_python(__name__)
+def _surroundings() -> object:
+    """What a job may change that the next one must not find changed."""
+    try:
+        directory = os.getcwd()
+    except OSError:
+        directory = None
+    os.umask(mask := os.umask(0o077))
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    return directory, dict(os.environ), mask, handlers, signal.getitimer(signal.ITIMER_REAL)[0] > 0, green_threads()
+
+
+class _Sandbox(Lender):
+    def __init__(self, channel: Channel, app: App, host: Host) -> None:
+        self._channel = channel
+        self._tasks = app.tasks or {}
+        self._attempts = Attempts(app.queue)
+        self._host = host
+        self._job: HeldJob | None = None
+        self._inbox: SimpleQueue[bool] = SimpleQueue()
+        self._grants: deque[Future[None]] = deque()
         self._sending = threading.Lock()
-        self.ready = False
-        self.idle_since = 0.0
-        self.tell(config.to_message() | {"lease": lease})
+        host.lender = self
 
-    def tell(self, message: Any) -> None:
-        with self._sending, suppress(OSError):
+    def _send(self, *message: Any) -> None:
+        with self._sending:
             self._channel.send(message)
 
-    def hear(self) -> Any:
-        """None if the process has ended. Something that it forked may keep the channel open, hence the polling."""
+    def lend(self, job: HeldJob, awaited: str) -> bool:
+        if is_running := job is self._job:
+            self._send("lend", awaited)
+        return is_running
+
+    def reclaim(self, job: HeldJob) -> Future[None]:
+        self._grants.append(granted := Future[None]())
+        self._send("reclaim") if job is self._job else self._grants.pop().set_result(None)
+        return granted
+
+    def _listen(self) -> None:
         with suppress(EOFError, OSError):
-            while not self._channel.poll(0.1):
-                if self.group.process.poll() is not None:
-                    return None
-            return self._channel.receive()
-        return None
+            while (message := self._channel.receive())[0] != "exit":
+                self._obey(*message)
+                del message
+        self._inbox.put(False)
 
-    def close(self) -> int:
-        self.tell(["exit"])
-        with suppress(TimeoutExpired):
-            self.group.process.wait(_EXIT_SECONDS)
-        with self._sending:
-            self._channel.close()
-        return self.group.bury()
-
-
-class Sandboxes:
-    """A child's sandboxes. One is used again until it has been killed or long idle."""
-
-    def __init__(self, config: WorkerConfig, host: Host, attempts: Attempts) -> None:
-        self._config = config
-        self._host = host
-        self._attempts = attempts
-        self._lock = threading.Lock()
-        self._idle: list[Sandbox] = []
-        self._busy: set[Sandbox] = set()
-
-    def _take(self) -> Sandbox:
-        while True:
-            with self._lock:
-                sandbox = self._idle.pop() if self._idle else None
-            if sandbox is None or sandbox.group.process.poll() is None:
-                return sandbox or Sandbox(self._config, self._host.lease)
-            sandbox.close()
-
-    def run(self, job: HeldJob, start_clock: Callable[[], None]) -> None:
-        sandbox = self._take()
-        self._busy.add(sandbox)
-        job.stopper, job.armed = lambda _: sandbox.group.kill(), True
-        members, reports = job.members or [job], None
-        sandbox.ready = not job.stopped and (sandbox.ready or sandbox.hear() is not None)
-        if sandbox.ready:
-            start_clock()
-            packed = [
-                [m.kind.fields, m.kind.label.decode(_BYTES), m.claim, m.seq, m.id, m.payload.decode(_BYTES)]
-                for m in members
+    def _obey(self, order: str, detail: Any = None) -> None:
+        if order == "run":
+            host, task = self._host, self._tasks[detail[0][0]["task"]]
+            members = [
+                HeldJob(Kind(host, fields, label.encode(BYTES), task, False), claim, seq, job_id, payload.encode(BYTES))
+                for fields, label, claim, seq, job_id, payload in detail
             ]
-            sandbox.tell(["run", packed])
-            job.on_cancel = lambda: sandbox.tell(["cancel", job.claim])
-            if job.cancelled:
-                job.on_cancel()
-            if self._host.stopping:
-                sandbox.tell(["stopping"])
-            reports = sandbox.hear()
-        job.armed = False
-        self._busy.discard(sandbox)
-        if reports is not None:
-            for member, report in zip(members, reports, strict=True):
-                member.report = report and (report[0], report[1].encode(_BYTES))
-        if reports is not None and not job.stopped:
-            sandbox.idle_since = monotonic()
-            with self._lock:
-                return self._idle.append(sandbox)
-        how = describe_exit(sandbox.close())
-        if reports is None:
-            self._account_for(job, sandbox, how)
+            self._job = HeldJob.batch(members) if task.is_batch else members[0]
+            self._inbox.put(True)
+        elif order == "stopping":
+            self._host.stopping = True
+        elif order == "granted":
+            self._grants.popleft().set_result(None)
+        elif (job := self._job) and job.claim == detail:
+            job.cancel()
 
-    def _account_for(self, job: HeldJob, sandbox: Sandbox, how: str) -> None:
-        if job.stopped == "cancel" or (job.stopped and sandbox.ready):
-            self._attempts.failed(job, stop_error(job), begun=False)
-        elif sandbox.ready:
-            log.error("%s %s crashed: its process %s", job.task, job.id, how, extra=about(job))
-            job.settle(claims.crashed(f"its process {how}", alone=job.claim == job.last))
+    async def _run_async(self, job: HeldJob) -> None:
+        job.runner = asyncio.current_task()
+        await self._attempts.arun(job)
+
+    def _run(self, job: HeldJob) -> list[Any]:
+        if job.kind.on_loop:
+            Context().run(self._host.run_async, self._run_async(job))
         else:
-            log.error("%s %s waits: a process for it %s on starting", job.task, job.id, how, extra=about(job))
-            job.settle(claims.released(DEFER_MS))
+            Context().run(self._attempts.run, job)
+        self._job = job.runner = None
+        return [m.report and [m.report[0], m.report[1].decode(BYTES)] for m in job.members or [job]]
 
-    def announce_stop(self) -> None:
-        for sandbox in list(self._busy):
-            sandbox.tell(["stopping"])
-
-    def retire(self, *, every: bool = False) -> None:
-        with self._lock:
-            old = [box for box in self._idle if every or monotonic() - box.idle_since > _IDLE_SECONDS]
-            self._idle = [box for box in self._idle if box not in old]
-        closers = [threading.Thread(target=box.close, daemon=True) for box in old]
-        for closer in closers:
-            closer.start()
-        for closer in closers if every else ():
-            closer.join()
-
-
-def run_hooks(hooks: list[Callable[[], object]], run_async: Callable[[Any], object]) -> None:
-    for hook in hooks:
-        if inspect.iscoroutine(pending := hook()):
-            run_async(pending)
-
-
-def _listen(channel: Channel, app: App, host: Host, inbox: SimpleQueue[HeldJob | None]) -> None:
-    job = None
-    with suppress(EOFError, OSError):
-        while (message := channel.receive())[0] != "exit":
-            if message[0] == "run":
-                task = (app.tasks or {})[message[1][0][0]["task"]]
-                members = [
-                    HeldJob(Kind(host, fields, label.encode(_BYTES), task), claim, seq, job_id, payload.encode(_BYTES))
-                    for fields, label, claim, seq, job_id, payload in message[1]
-                ]
-                job = HeldJob.batch(members) if task.is_batch else members[0]
-                job.kind.on_loop = task.is_async
-                inbox.put(job)
-            elif message[0] == "stopping":
-                host.stopping = True
-            elif job and job.claim == message[1]:
-                job.cancel(force=False)
-    inbox.put(None)
-
-
-async def _run_async(attempts: Attempts, job: HeldJob) -> None:
-    job.stopper = task_stopper()
-    await attempts.arun(job)
+    def serve(self, config: WorkerConfig) -> None:
+        threading.Thread(target=self._listen, name="flexiq-listen", daemon=True).start()
+        as_found = _surroundings()
+        self._send("ready")
+        while self._inbox.get() and self._job:
+            reports = self._run(self._job)
+            too_large = config.max_memory is not None and process_table.resident_bytes() > config.max_memory
+            self._send("reports", reports, too_large or _surroundings() != as_found)
 
 
 def main(descriptor: int) -> None:
-    leave_signals_to_parent()
-    channel = Channel(descriptor)
-    message = channel.receive()
-    config = WorkerConfig.from_message(message)
-    app = App.load(config)
-    logs.set_up(config)
-    attempts, hooks = Attempts(app.queue), app.queue.core.hooks
-    inbox: SimpleQueue[HeldJob | None] = SimpleQueue()
+    channel, config, lease = startup.begin(descriptor, isolated=True)
     with asyncio.Runner() as runner:
-        run_hooks(hooks.on_worker_start, runner.run)
-        host = Host(attempts.transport, message["lease"])
-        threading.Thread(target=_listen, args=(channel, app, host, inbox), daemon=True).start()
-        channel.send("ready")
-        while job := inbox.get():
-            if job.kind.on_loop:
-                runner.run(_run_async(attempts, job), context=copy_context())
-            else:
-                copy_context().run(attempts.run, job)
-            channel.send([m.report and [m.report[0], m.report[1].decode(_BYTES)] for m in job.members or [job]])
-        run_hooks(hooks.on_worker_stop, runner.run)
+        try:
+            app = App.load(config)
+            logs.set_up(config)
+            startup.run_hooks(app.queue.core.hooks.on_worker_start, runner.run)
+            startup.settle_in()
+        except BaseException as error:
+            channel.send(["failed", failures.summary(error).encode(errors="backslashreplace").decode()])
+            raise
+        host = Host(app.queue.core.transport, lease, lambda coroutine: runner.run(coroutine, context=copy_context()))
+        _Sandbox(channel, app, host).serve(config)
+        startup.run_hooks(app.queue.core.hooks.on_worker_stop, runner.run)

@@ -1,55 +1,27 @@
 """A supervisor's thread for what falls due: the ticks of schedules, and the next steps of workflow runs."""
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from hashlib import sha256
-from pathlib import Path
 from pkgutil import resolve_name
 from time import monotonic
 
-import orjson
-
 from flexiq_redis.client.queue import Queue
-from flexiq_redis.model import names
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import FlexiqError, RedisFull, RedisUnavailable
-from flexiq_redis.store import due, schedules
+from flexiq_redis.store import due, releases, schedules
 from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.releases import Release, Standing
 from flexiq_redis.store.runs import Snapshot
-from flexiq_redis.store.schedules import Release, Standing
 from flexiq_redis.transport.runner import Transport
 from flexiq_redis.worker.logs import log
 
-ROLLBACK_SECONDS = 60.0
 _SAFETY_NET_SECONDS = 5.0
 _RETRY_SECONDS = 0.25
 _PARTING_SECONDS = 1.0
 # Redis times blocking commands out only this often, so the end of a wait is slept here.
 _COARSE_SECONDS = 0.11
 _ADVANCE = "flexiq_redis.workflows.advance:advance"
-
-
-def release_of(queue: Queue, spec: str, rollback: float = ROLLBACK_SECONDS) -> Release:
-    """What tells this code from other versions of it, and from other apps. `spec` is as in `--app`."""
-    codec, declared = queue.codec, []
-    for _, one in sorted(queue.schedules.declared.items()):
-        payload = one.payload(codec)
-        digest = codec.fingerprint([one.definition.fields(), *one.args], one.kwargs)
-        declared.append((one.definition, digest, payload))
-    tasks = sorted(queue.registry)
-    facts = [os.environ.get("FLEXIQ_RELEASE", ""), tasks, [digest for _, digest, _ in declared]]
-    where, chosen = spec.partition(":")[0], os.environ.get("FLEXIQ_APP_NAME")
-    module = Path(where).stem if where.endswith(".py") else where
-    return Release(
-        module=names.plain_name(chosen, "FLEXIQ_APP_NAME") if chosen else module,
-        named=bool(chosen),
-        tasks=tasks,
-        digest=sha256(orjson.dumps(facts)).hexdigest()[:16],
-        schedules=declared,
-        grace=int(rollback * 1000),
-    )
 
 
 class Scheduler:
@@ -82,6 +54,10 @@ class Scheduler:
         """Returns at once. A tick or step in flight is atomic, so the thread may die with the process."""
         self._stopped.set()
 
+    def adopt(self, release: Release | None) -> None:
+        """Its next look finds that Redis does not have this one in force, and declares it."""
+        self._release = release
+
     def hand_over(self) -> None:
         """This worker may be the only one that has heard when something falls due, so it wakes another."""
         parting = Transport(self._transport.target, self._transport.namespace, _PARTING_SECONDS, reached=True)
@@ -108,10 +84,10 @@ class Scheduler:
         if self._release is None:
             return
         before, self._declared_at = self._standing, monotonic()
-        self._standing = now = self._transport.run(schedules.declare(self._release, starting=starting))
+        self._standing = now = self._transport.run(releases.declare(self._release, starting=starting))
         if not now.in_force and starting:
             log.warning(
-                "a newer release of %s has run within %g s, so its schedules stay in force; "
+                "a newer release of %s has run within %g s, so its limits, defaults and schedules stay in force; "
                 "set FLEXIQ_RELEASE to a new value to replace them now",
                 *(self._release.module, self._release.grace / 1000),
             )

@@ -6,6 +6,9 @@ import tempfile
 from dataclasses import dataclass
 from typing import Self
 
+MAX_LENT = 1000
+"""How many of a process's jobs may be waiting without a slot."""
+
 HEARTBEAT = 0
 GENERATION = 1
 """The supervisor raises it to take back the jobs that a stalled child has not started."""
@@ -15,16 +18,30 @@ HELD = 3
 """How many jobs it has claimed and not yet reported."""
 DONE = 4
 """When it finished its work and began to exit."""
-_HEADER = 5
+RETIRED = 5
+"""WORN or HURT, once it starts no more jobs and wants replacing."""
+ASKED = 6
+"""When Redis last answered it while it was able to start jobs."""
+LENT = 7
+"""How many of its running jobs have given up their slot."""
+WITHHELD = 8
+"""From the supervisor: how many of its slots are still filled by jobs in the processes that it replaces."""
+REPLACEABLE = 9
+"""From the supervisor: when it may next be replaced for a timeout."""
+_ROWS = 10
+_HEADER = 11
 
-# The cells of a slot. A batch has consecutive claims; FIRST is 0 while the slot is idle. HIGHEST is
-# the highest claim that it has ever started, as replies on different sockets can overtake each other.
-FIRST, LAST, DEADLINE, HIGHEST = range(4)
-_SLOT = 4
+WORN, HURT = 1, 2
+
+# A row shows one running job. A batch has consecutive claims; FIRST is 0 while the row is free. HIGHEST is
+# the highest claim that it has ever shown, as replies on different sockets can overtake each other.
+FIRST, LAST, STARTED, DEADLINE, HIGHEST = range(5)
+_ROW = 5
 
 
-def slot_base(slot: int) -> int:
-    return _HEADER + _SLOT * slot
+def _size(slots: int) -> int:
+    # Idle threads keep their rows, and so do stopped jobs whose programs are still there.
+    return 8 * (_HEADER + _ROW * 4 * (slots + MAX_LENT))
 
 
 def epoch(generation: float, step: int = 0) -> int:
@@ -36,13 +53,14 @@ def epoch(generation: float, step: int = 0) -> int:
 class Busy:
     first: int
     last: int
+    started: float
     deadline: float
 
 
 class SharedStatus:
     def __init__(self, descriptor: int, slots: int) -> None:
-        self._slots = range(slots)
-        self.cells = memoryview(mmap.mmap(descriptor, 8 * slot_base(slots))).cast("d")
+        self.cells = memoryview(mmap.mmap(descriptor, _size(slots))).cast("d")
+        self._unused = iter(range(_HEADER, len(self.cells), _ROW))
 
     @classmethod
     def create(cls, slots: int) -> tuple[Self, int]:
@@ -52,17 +70,30 @@ class SharedStatus:
         else:
             with tempfile.TemporaryFile() as file:
                 descriptor = os.dup(file.fileno())
-        os.ftruncate(descriptor, 8 * slot_base(slots))
+        os.ftruncate(descriptor, _size(slots))
         return cls(descriptor, slots), descriptor
+
+    def new_row(self) -> int:
+        """The index of its first cell."""
+        row = next(self._unused)
+        self.cells[_ROWS] = max(self.cells[_ROWS], row + _ROW)
+        return row
+
+    def _rows(self) -> range:
+        """A few more than are in use, as two threads may have counted them at once."""
+        return range(_HEADER, min(int(self.cells[_ROWS]) + 8 * _ROW, len(self.cells)), _ROW)
 
     def busy(self) -> list[Busy]:
         cells, found = self.cells, []
-        for base in map(slot_base, self._slots):
-            if first := cells[base + FIRST]:
-                busy = Busy(int(first), int(cells[base + LAST]), cells[base + DEADLINE])
-                if cells[base + FIRST] == first:  # or the slot moved on while it was being read
+        for row in self._rows():
+            if first := cells[row + FIRST]:
+                busy = Busy(int(first), int(cells[row + LAST]), cells[row + STARTED], cells[row + DEADLINE])
+                if cells[row + FIRST] == first:  # or the row moved on while it was being read
                     found.append(busy)
         return found
 
     def highest_started(self) -> int:
-        return int(max(self.cells[slot_base(slot) + HIGHEST] for slot in self._slots))
+        return int(max(self.cells[row + HIGHEST] for row in self._rows()))
+
+    def last_start(self) -> float:
+        return max(self.cells[row + STARTED] for row in self._rows())

@@ -1,4 +1,4 @@
-"""The process that runs no task code: it keeps the leases, replaces children and shuts down."""
+"""The process that runs none of the app's code: it keeps the leases, replaces children and shuts down."""
 
 import os
 import signal
@@ -7,27 +7,45 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from queue import Empty
-from time import monotonic
+from typing import Any
 
 from flexiq_redis import __version__
-from flexiq_redis.model.errors import FlexiqError
-from flexiq_redis.model.names import BUILT_IN
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.model.errors import FlexiqError, error_for
 from flexiq_redis.store import jobs, leases
 from flexiq_redis.store.leases import News
 from flexiq_redis.store.plan import Fields, Plan
 from flexiq_redis.worker import logs
-from flexiq_redis.worker.app import App
 from flexiq_redis.worker.child_handle import ChildHandle
+from flexiq_redis.worker.clock import monotonic
 from flexiq_redis.worker.config import WorkerConfig
+from flexiq_redis.worker.description import Description
 from flexiq_redis.worker.lease_renewer import LeaseRenewer
 from flexiq_redis.worker.logs import log
-from flexiq_redis.worker.scheduler import Scheduler, release_of
+from flexiq_redis.worker.process_group import reap_orphans
+from flexiq_redis.worker.scheduler import Scheduler
+from flexiq_redis.worker.succession import Succession
 
 _TICK_SECONDS = 0.05
+_STARTING_TICK_SECONDS = 0.01
 _FAREWELL_SECONDS = 3.0
-_MAX_RESTART_SECONDS = 30.0
+_STALLED_SECONDS = 10.0
+_USELESS_SECONDS = 20.0
+# Renewals come at least every 2 s while Redis is serving.
+_OUT_OF_TOUCH_SECONDS = 4.0
+
+
+@dataclass(slots=True)
+class _Link:
+    """The supervisor's dealings with Redis, which begin when a child has said where that is."""
+
+    app: Description
+    queue: Queue
+    renewer: LeaseRenewer
+    scheduler: Scheduler
 
 
 class Worker:
@@ -35,22 +53,18 @@ class Worker:
 
     def __init__(self, config: WorkerConfig) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
+        self.source_files: frozenset[str] = frozenset()
+        """The app's own, once a process has tried to load it."""
         self._config = config
-        self._app = App.load(config)
-        self.core = self._app.queue.core
-        self._renewer = LeaseRenewer(self.core.transport, self.id, config.lease_ms, self._describe)
-        release = release_of(self._app.queue, config.app) if config.app else None
-        self._scheduler = Scheduler(self._app.queue, release, burst=config.burst)
+        self._link: _Link | None = None
         self._started = time.time_ns() // 1_000_000
-        self._children: list[ChildHandle] = []
+        self._successions: list[Succession] = []
         self._unclosed: set[str] = set()
         """Leases to renew: those of living children, and of dead ones until Redis has been told."""
-        self._wanted = config.processes
         self._stops = 0
-        self._stopping = False
+        self._stopping = self._ever_opened = self._stalled = False
         self._kill_at = float("inf")
-        self._ever_opened = False
-        self._restart_at = self._restart_pause = 0.0
+        self._heard_at = self._in_touch_since = self._last_start = 0.0
 
     def stop(self) -> None:
         """As SIGTERM: finishes what is running within the grace. A second call skips the grace."""
@@ -58,134 +72,206 @@ class Worker:
 
     def run(self) -> None:
         """Returns when it has been stopped or drained, or in a burst when the queues are empty."""
-        logs.set_up(self._config)
-        self.core.transport.run(jobs.ping())
+        config = self._config
+        logs.set_up(config)
+        self._successions = [Succession(index, config.concurrency, monotonic()) for index in range(config.processes)]
         with self._signals():
-            self._scheduler.start()
-            self._renewer.start()
-            self._announce()
             try:
                 while self._tick():
-                    with suppress(Empty):
-                        self._heed(self._renewer.news.get(timeout=_TICK_SECONDS))
+                    self._await_news()
             finally:
-                self._scheduler.stop()
-                for child in list(self._children):
-                    child.kill()
-                    self._bury(child)
-                if not self._renewer.close(_FAREWELL_SECONDS):
-                    log.warning("Redis is out of reach; unfinished jobs will run again when their lease expires")
-                else:
-                    self._scheduler.hand_over()
+                self._close()
         log.info("worker %s has stopped", self.id)
 
-    def _announce(self) -> None:
-        """Whoever reads this line can find the worker in Redis, and stop it with a signal."""
-        config, core = self._config, self.core
-        queues = ", ".join(name if weight == 1 else f"{name}={weight}" for name, weight in self._app.queues.items())
-        log.info(
-            "worker %s serves %s in namespace %s at %s, %d at a time",
-            *(self.id, queues, core.namespace, core.target.where, config.processes * config.concurrency),
-        )
+    @property
+    def _children(self) -> list[ChildHandle]:
+        return [child for succession in self._successions for child in succession.children]
 
     @contextmanager
     def _signals(self) -> Iterator[None]:
-        numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-        before = {number: signal.signal(number, lambda *_: self.stop()) for number in numbers}
+        def hang_up(*_: object) -> None:  # a closing terminal may send it twice
+            self._stops = self._stops or 1
+
+        handlers: dict[int, Any] = dict.fromkeys((signal.SIGTERM, signal.SIGINT), lambda *_: self.stop())
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            handlers[signal.SIGHUP] = hang_up
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        before = {number: signal.signal(number, handler) for number, handler in handlers.items() if on_main_thread}
         try:
             yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
+    def _connect(self, app: Description) -> None:
+        # Later processes must reach the same place, whatever the code on disk says by then.
+        config = self._config = replace(self._config, connection=app.connection)
+        queue = app.queue()
+        queue.core.transport.run(jobs.ping())
+        scheduler = Scheduler(queue, app.release, burst=config.burst)
+        scheduler.start()
+        renewer = LeaseRenewer(queue.core.transport, self.id, config.lease_ms, self._describe)
+        self._link = _Link(app, queue, renewer, scheduler)
+        renewer.start()
+        # Whoever reads this line can find the worker in Redis, and stop it with a signal.
+        queues = ", ".join(name if weight == 1 else f"{name}={weight}" for name, weight in app.queues.items())
+        log.info(
+            "worker %s serves %s in namespace %s at %s, %d at a time",
+            *(self.id, queues, queue.namespace, queue.core.target.where, config.processes * config.concurrency),
+        )
+
+    def _close(self) -> None:
+        if link := self._link:
+            link.scheduler.stop()
+        for child in self._children:
+            child.kill()
+            self._bury(child)
+        if link and link.renewer.close(_FAREWELL_SECONDS):
+            link.scheduler.hand_over()
+        elif link:
+            log.warning("Redis is out of reach; unfinished jobs will run again when their lease expires")
+        if link:
+            link.queue.close()
+
     def _describe(self) -> Fields:
-        tasks = self._app.tasks
+        assert self._link
         return {
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "version": __version__,
-            "queues": self._app.queues,
-            "tasks": None if tasks is None else sorted(name for name in tasks if not name.startswith(BUILT_IN)),
+            "queues": self._link.app.queues,
+            "tasks": self._link.app.tasks,
             "concurrency": self._config.concurrency,
             "processes": self._config.processes,
             "started": self._started,
             "stopping": self._stopping,
-            "opened": {child.lease for child in list(self._children) if child.opened},
+            "stalled": self._stalled,
+            "opened": {child.lease for child in self._children if child.opened},
             "leases": list(self._unclosed),
         }
 
-    def _tick(self) -> bool:
-        """Returns whether there is anything left to supervise."""
-        now = monotonic()
-        if self._stops and self._kill_at == float("inf"):
-            self._kill_at = now + self._config.grace_seconds
-            self._begin_stop(f"stopping; running jobs have {self._config.grace_seconds:g} s to finish")
-        for child in list(self._children):
-            if child.ended:
-                self._replace(child, self._bury(child))
-            elif self._stops > 1 or now >= self._kill_at:
-                child.kill()
-            elif fence := child.watch(now):
-                self._renewer.do(partial(leases.fence, child.lease, *fence))
-        while sum(not child.retired for child in self._children) < self._wanted and now >= self._restart_at:
-            try:
-                self._children.append(child := ChildHandle(self._config, self.id))
-            except OSError as error:  # out of memory or descriptors; the other children may be fine
-                self._failed_to_start(f"could not be started ({error})")
-                break
-            self._unclosed.add(child.lease)
-            self._renewer.do(partial(leases.signal, self.id))
-        if (
-            self._config.burst
-            and not (self._children or self._wanted or self._stopping)
-            and self._scheduler.made_work()
-        ):
-            self._wanted = 1
-        return bool(self._children or self._wanted)
+    def _renew_now(self) -> None:
+        if self._link:
+            self._link.renewer.do(partial(leases.signal, self.id))
 
-    def _begin_stop(self, message: str) -> None:
-        log.info("%s", message)
-        self._stopping, self._wanted = True, 0
-        self._renewer.do(partial(leases.signal, self.id))
-        for child in self._children:
-            child.tell("stop")
+    def _await_news(self) -> None:
+        seconds = _TICK_SECONDS if all(child.described for child in self._children) else _STARTING_TICK_SECONDS
+        if self._link is None:
+            return time.sleep(seconds)
+        with suppress(Empty):
+            self._heed(self._link.renewer.news.get(timeout=seconds))
 
     def _heed(self, news: News) -> None:
+        if (now := monotonic()) - self._heard_at > _OUT_OF_TOUCH_SECONDS:
+            self._in_touch_since = now
+        self._heard_at = now
         if news.draining and not self._stopping:
             self._begin_stop("draining; running jobs may take as long as they need")
         for child in self._children:
             if child.lease in news.lost and not child.killed:
                 log.error("the lease of process %d has expired; replacing the process", child.pid)
                 child.kill()
+            elif self._in_touch_since < now - _USELESS_SECONDS and child.is_useless(now - _USELESS_SECONDS):
+                log.error("process %d has stopped taking jobs; replacing it", child.pid)
+                child.kill()
             child.cancel({claim: force for lease, claim, force in news.cancels if lease == child.lease})
 
+    def _tick(self) -> bool:
+        """Returns whether there is anything left to supervise."""
+        if self._stops and self._kill_at == float("inf"):
+            self._kill_at = monotonic() + self._config.grace_seconds
+            self._begin_stop(f"stopping; running jobs have {self._config.grace_seconds:g} s to finish")
+        for child in self._children:
+            self._watch(child)
+        now = monotonic()
+        for succession in self._successions:
+            if succession.needs_child(now):
+                self._start_child(succession)
+        if os.getpid() == 1:
+            reap_orphans()
+        wanted = [succession for succession in self._successions if succession.wanted]
+        able_at = min((succession.able_at for succession in wanted), default=now)
+        self._stalled = now - max(able_at, self._last_start) > _STALLED_SECONDS
+        if self._children or wanted:
+            return True
+        again = self._config.burst and not self._stopping and self._link and self._link.scheduler.made_work()
+        self._successions[0].wanted = bool(again)
+        return bool(again)
+
+    def _watch(self, child: ChildHandle) -> None:
+        ended = child.ended  # asked first, so that its last words are heard
+        if message := child.hear():
+            self._welcome(child, message)
+        now = monotonic()
+        self._ever_opened = self._ever_opened or child.opened
+        self._last_start = max(self._last_start, child.status.last_start())
+        if ended:
+            self._account_for(child, self._bury(child))
+        elif self._stops > 1 or now >= self._kill_at or (self._stopping and not child.described):
+            child.kill()
+        elif (fence := child.watch(now)) and self._link:
+            self._link.renewer.do(partial(leases.fence, child.lease, *fence))
+
+    def _welcome(self, child: ChildHandle, message: Fields) -> None:
+        self.source_files |= frozenset(message["files"])
+        if "error" in message:
+            child.problem = message["error"]
+            if not self._ever_opened:
+                cause = RuntimeError(f"in the worker's process:\n{message['cause']}") if message["cause"] else None
+                raise error_for(message["reason"], message["error"]) from cause
+        elif not self._stopping:
+            app = Description.from_message(message["app"])
+            if self._link is None:
+                self._connect(app)
+            elif app.release != self._link.app.release:  # the code on disk has changed
+                self._link.app = app
+                self._link.scheduler.adopt(app.release)
+            child.tell("go")
+
+    def _start_child(self, succession: Succession) -> None:
+        try:
+            succession.current = child = ChildHandle(self._config, self.id, succession.index)
+        except OSError as error:  # out of memory or descriptors; the other children may be fine
+            return self._failed_to_start(succession, f"could not be started ({error})")
+        self._unclosed.add(child.lease)
+        self._renew_now()
+
+    def _begin_stop(self, message: str) -> None:
+        log.info("%s", message)
+        self._stopping = True
+        for succession in self._successions:
+            succession.wanted = False
+        self._renew_now()
+        for child in self._children:
+            child.tell("stop")
+
     def _bury(self, child: ChildHandle) -> str:
-        self._children.remove(child)
-        how, verdicts = child.bury(self.core.codec)
+        how = child.bury()
+        self._successions[child.index].remove(child)
+        if link := self._link:
+            verdicts = child.verdicts(how, link.queue.codec)
 
-        def close() -> Plan[None]:
-            yield from leases.close_lease(child.lease, verdicts)
-            self._unclosed.discard(child.lease)
+            def close() -> Plan[None]:
+                yield from leases.close_lease(child.lease, verdicts)
+                self._unclosed.discard(child.lease)
 
-        self._renewer.do(close)
+            link.renewer.do(close)
         return how
 
-    def _replace(self, child: ChildHandle, how: str) -> None:
-        self._ever_opened = self._ever_opened or child.opened
+    def _account_for(self, child: ChildHandle, how: str) -> None:
+        succession = self._successions[child.index]
         if child.done:
             if self._config.burst and not child.retired:
-                self._wanted = max(0, self._wanted - 1)
+                succession.wanted = False
         elif child.killed:
             return
         elif child.opened:
-            self._restart_pause = 0
             log.error("process %d %s", child.pid, how)
         else:
-            self._failed_to_start(f"{how} while starting; its error is above")
+            problem = f"could not start: {child.problem}" if child.problem else None
+            self._failed_to_start(succession, problem or f"{how} while starting; its error is above")
 
-    def _failed_to_start(self, how: str) -> None:
+    def _failed_to_start(self, succession: Succession, how: str) -> None:
         if not (self._ever_opened or any(child.opened for child in self._children)):
             raise FlexiqError(f"the worker's process {how}")
-        self._restart_pause = min(2 * self._restart_pause + 0.5, _MAX_RESTART_SECONDS)
-        self._restart_at = monotonic() + self._restart_pause
-        log.error("a process %s; trying again in %g s", how, self._restart_pause)
+        log.error("a process %s; trying again in %g s", how, succession.back_off(monotonic()))

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Any
 
 from flexiq_redis.client.core import Core, sync_and_async, sync_and_async_stream
+from flexiq_redis.client.current import without_slot
 from flexiq_redis.client.job import deadline_in
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, KeyMissing, RedisRefused, RedisUnavailable, ResultTimeout
@@ -163,7 +164,7 @@ def _hear(subscription: Subscription, deadline: float | None, *, every_event: bo
     """Returns when there is news, at the deadline, or when the connection has been checked."""
     while True:
         subscription.ping_due = min(subscription.ping_due, deadline or subscription.ping_due)
-        heard = yield subscription
+        heard = yield without_slot(subscription, "")
         news = heard.messages if every_event else any(heard.messages)  # only the end's message has a text
         if news or heard.pong or monotonic() >= (deadline or float("inf")):
             return

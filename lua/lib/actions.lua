@@ -79,7 +79,7 @@ function actions.replay(job, request, index)
   if why then return why, reason end
   local x = records.extras(job)
   x.lost, x.crashes, x.expires_at, x.error, x.replays = nil, nil, nil, nil, (x.replays or 0) + 1
-  job.retries = 0
+  job.retries, x.superseded = 0, nil
   job.due = require("timers").after(math.floor((request.offset or 0) + (request.step or 0) * (index - 1)))
   if x.unique then require("unique").take(job) end
   jobs.admit(job, "replayed")

@@ -90,6 +90,7 @@ return function(run)
   local task, queue, priority = run.task, run.queue or "default", run.priority
   local found = call("HMGET", KEYS[1], "wake:" .. queue, "queue:" .. queue, "task:" .. task)
   local of_task = found[3]
+  if not (of_task and find(of_task, '"defaults"', 1, true)) then return nil end
   -- A search is much cheaper than decoding, and most documents have nothing to add.
   if of_task and (not (run.queue and priority) or find(of_task, '"batch"', 1, true)
     or find(of_task, '"expires"', 1, true)) then

@@ -13,6 +13,8 @@ function buckets.open(name, rate, burst)
   if stored then
     local left, at = struct.unpack("<dd", stored)
     tokens = math.min(size, left + math.max(0, context.micros - at) / 1000 * per_ms)
+    -- The clock has gone back. Spending one token starts the bucket afresh from now.
+    if at > context.micros + 1000000 then tokens = math.min(size, math.max(tokens, 1)) end
   end
   return { name = name, tokens = tokens, per_ms = per_ms, size = size }
 end

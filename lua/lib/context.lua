@@ -74,6 +74,11 @@ function context.int(number)
   return string.format("%d", number)
 end
 
+-- Whether housekeeping is due. A sweep in the future means that the clock has gone back.
+function context.untidy()
+  return context.now >= meta.chores or math.abs(context.now - meta.swept) >= 1000
+end
+
 function context.remind(at)
   meta.chores = math.min(meta.chores, at)
 end

@@ -18,6 +18,7 @@ return function()
   local commit, leases = require("commit"), require("leases")
   commit.indexes()
   meta.chores, meta.swept = context.NEVER, now
+  require("clock").check()
   local reaped = leases.expire()
   batch.flush()
   expire_jobs()

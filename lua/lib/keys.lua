@@ -47,6 +47,7 @@ local function tally(document, state, job, amount)
   if PENDING[state] then document.pending = document.pending + amount end
   if state == "scheduled" and job.x.deferred then
     state, document.deferred = "deferred", document.deferred or {}
+    if job.x.deferred == "hold" then document.holds = (document.holds or 0) + amount end
   elseif state ~= "running" and state ~= "retry" then
     return
   end
@@ -86,8 +87,8 @@ function keys.held_back(queue, task, key)
   local override = policy.override(task)
   local of_task = override and override.max_per_key or policy.setting(policy.task(task), "max_per_key")
   local of_queue = policy.setting(policy.queue(queue), "max_per_key")
-  if not of_task and not of_queue then return false end
   local document = keys.get(queue, key)
+  if (document.holds or 0) > 0 then return true end
   return of_task and stops(of_task, policy.names(task), document, task)
     or of_queue and stops(of_queue, nil, document, task) or false
 end

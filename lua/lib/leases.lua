@@ -74,6 +74,18 @@ function leases.expire()
   return reaped
 end
 
+-- After the clock has gone back: lets no lease last longer than its length. Returns true when all are done.
+function leases.rewind(item)
+  local found = redis.call("ZSCAN", prefix .. "leases", item.cursor or "0", "COUNT", 200)
+  for i = 1, #found[2], 2 do
+    local lease, ends = found[2][i], tonumber(found[2][i + 1])
+    local length = tonumber(redis.call("HGET", prefix .. "lease:" .. lease, "length"))
+    if ends < context.NEVER and ends > now + length then leases.extend(lease, length) end
+  end
+  item.cursor = found[1]
+  return found[1] == "0", #found[2]
+end
+
 -- Makes a worker's supervisor renew at once, and so read what is waiting for it.
 function leases.signal(worker)
   if redis.call("ZSCORE", prefix .. "workers", worker) then

@@ -67,25 +67,28 @@ function outcome.fail(job, message, traceback, fatal, delay)
   metrics.attempt(job)
   if x.cancel then return stop(job, "cancelled") end
   if fatal or job.retries >= require("policy").option(job, "max_retries") then return stop(job, "dead") end
+  if x.superseded then return jobs.abandon(job, "cancelled", x.superseded) end
   job.due = require("timers").after(delay or backoff(job))
   job.retries = job.retries + 1
   metrics.outcome(job, "retry")
   jobs.move(job, "retry", "retrying")
 end
 
--- Gives the job back at no cost to it.
-function outcome.release(job, delay)
-  if job.x and job.x.cancel then return jobs.abandon(job, "cancelled", "cancelled while running") end
+-- Gives the job back at no cost to it. With `hold`, its concurrency key waits out the delay too.
+function outcome.release(job, delay, hold)
+  local x = job.x or {}
+  if x.cancel then return jobs.abandon(job, "cancelled", "cancelled while running") end
+  if x.superseded then return jobs.abandon(job, "cancelled", x.superseded) end
   if delay then
     job.due = require("timers").after(delay)
-    if job.x and job.x.key then job.x.deferred = true end
+    if x.key then x.deferred = hold and "hold" or true end
   end
   jobs.admit(job, "released")
 end
 
 -- The delivery was lost, which is counted apart from retries. `crashed` says that the job was running
 -- when its process died, and `alone` that it had the process to itself.
-function outcome.lose(job, cause, crashed, alone)
+function outcome.lose(job, cause, crashed, alone, delay)
   local x = remember(job, cause)
   x.lost = (x.lost or 0) + 1
   if crashed then x.crashes = (x.crashes or 0) + 1 end
@@ -93,7 +96,7 @@ function outcome.lose(job, cause, crashed, alone)
   if alone and x.crashes >= MAX_CRASHES or x.lost >= MAX_LOST then return stop(job, "dead") end
   -- A job that takes its whole machine down is never seen to crash, only to be lost again.
   x.isolate = crashed or x.lost >= 3 or x.isolate
-  jobs.admit(job, "released")
+  outcome.release(job, delay)
 end
 
 -- Applies a claimer's report: its kind, and the fields of that kind. `body` indexes ARGV.
@@ -105,8 +108,10 @@ function outcome.apply(job, report)
     outcome.fail(job, report.error, body, report.fatal, report.delay)
   elseif report.kind == "crash" then
     outcome.lose(job, report.error, true, report.alone)
+  elseif report.kind == "lose" then
+    outcome.lose(job, report.error, false, false, report.delay)
   else
-    outcome.release(job, report.delay)
+    outcome.release(job, report.delay, report.hold)
   end
 end
 

@@ -1,4 +1,4 @@
--- Which code's schedules are in force. An app has releases, in the order in which Redis first saw
+-- Which code's schedules and task defaults are in force. An app has releases, in the order in which Redis first saw
 -- them, and the last of those that still has a worker wins.
 --
 -- An app's document has: id, releases ({digest, seen, steady}), current (the digest in force), names (of
@@ -42,6 +42,9 @@ function releases.attend(app, digest, grace, starting)
     if #app.releases >= MAX_RELEASES then table.remove(app.releases, 1) end
     release, rank = { digest = digest, seen = now }, #app.releases + 1
     app.releases[rank] = release
+  end
+  for _, known in ipairs(app.releases) do -- in case the clock has gone back
+    known.seen, known.steady = math.min(known.seen, now), known.steady and math.min(known.steady, now + SILENT_MS)
   end
   -- After an outage every release has been silent, and the newer ones need time to be heard again.
   if release.seen < now - SILENT_MS and not starting then release.steady = now + SILENT_MS end

@@ -52,7 +52,7 @@ local function add_sources(shelf, heads, profile)
   for i = 1, #heads, 2 do tasks[#tasks + 1] = string.sub(heads[i], 2) end
   policy.preload(tasks)
   for i, known in ipairs(knows(profile, tasks)) do
-    if known == 1 then
+    if known == 1 and not (context.request.skip and context.request.skip[tasks[i]]) then
       local override = policy.override(tasks[i])
       local source = {
         kind = string.sub(heads[2 * i - 1], 1, 1), queue = shelf.queue, task = tasks[i], gate = limits.task(tasks[i]),

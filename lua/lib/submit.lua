@@ -20,6 +20,10 @@ end
 local function draft(run, id, payload)
   local defaults = policy.task(run.task).defaults or {}
   local x = run.x and cjson.decode(run.x)
+  if not defaults.queue and (run.queue == "default" or run.priority == 0) then
+    x = x or {}
+    x.fixed = { queue = run.queue == "default" or nil, priority = run.priority == 0 or nil }
+  end
   local expires = not (x and x.expires_at) and (run.expires or defaults.expires)
   if expires or run.unique_for or defaults.batch then
     x = x or {}
@@ -45,7 +49,13 @@ local function judge(run, job, seen, atomic)
   end
   local held = x.unique and "\t" .. job.queue .. "\t" .. x.unique
   local holder = held and (seen[held] or require("unique").holder(job.queue, x.unique))
-  if holder and atomic then
+  local rival = holder and (seen[holder] or records.find(holder))
+  if rival and not policy.names(job.task)[rival.task] then
+    local message = "unique key '" .. x.unique .. "' is held by job " .. holder .. " of another task, " .. rival.task
+    return { reason = "DUPLICATE_JOB", message = message }
+  elseif rival and not seen[held] and require("unique").yields(rival) then
+    job.predecessor = rival
+  elseif holder and atomic then
     return { reason = "DUPLICATE_JOB", message = "unique key '" .. x.unique .. "' is held by job " .. holder }
   elseif holder then
     return { existing = holder, replace = x.debounce }
@@ -82,6 +92,7 @@ local function create(entry, dropped)
     failed = require("dependents").link(job, parents)
   end
   if dropped and not failed then return jobs.abandon(job, "dead", dropped.reason .. ": " .. dropped.message) end
+  if job.predecessor then require("unique").supersede(job.predecessor, job) end
   if job.x and job.x.unique then require("unique").take(job) end
   jobs.admit(job, "enqueued")
   if failed then require("dependents").doom(job, failed) end
@@ -89,7 +100,7 @@ end
 
 -- A debounced job that has not started takes the newest payload, and waits afresh.
 local function replace(job, entry)
-  if not job or job.task ~= entry.job.task or job.state == "running" or jobs.ENDED[job.state] then return end
+  if not job or job.state == "running" or jobs.ENDED[job.state] then return end
   local x, newer = records.extras(job), entry.job
   if x.payload_blob and x.payload_blob ~= newer.x.payload_blob then
     redis.call("UNLINK", prefix .. "blob:" .. x.payload_blob)
@@ -125,6 +136,9 @@ function submit.runs(runs, cursor, atomic, patient)
     end
   end
   if context.writers.quota then context.writers.quota() end
+  for _, run in ipairs(runs) do
+    if not policy.task(run.task).defaults then require("registration").note_early(run.task) end
+  end
   local named = {}
   context.audited = {}
   for i, entry in ipairs(entries) do

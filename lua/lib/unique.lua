@@ -1,5 +1,5 @@
--- Unique keys, per queue. A key is held until its job ends; with `x.debounce` until it starts; with
--- `x.unique_until` until that time, unless the job ends without completing.
+-- Unique keys, per queue. A key is held until its job ends; with `x.unique_until` until that time, unless
+-- the job ends without completing. Once a job with `x.debounce` has started, a newer job may take its key.
 local batch = require("batch")
 local context = require("context")
 
@@ -36,11 +36,25 @@ function unique.take(job)
   end
 end
 
+function unique.yields(job)
+  return job.x.debounce and job.claim > 0
+end
+
+-- The older job must not start again, or its arguments could land after the newer ones.
+function unique.supersede(job, successor)
+  local reason = "superseded by job " .. successor.id
+  if job.state == "running" then
+    require("records").extras(job).superseded = reason
+  else
+    require("jobs").abandon(job, "cancelled", reason)
+  end
+end
+
 function unique.move(job, to)
   local x = job.x
   local done = to == "complete" or job.state == "complete"
   if x.unique_until and done then return end
-  if not to or require("jobs").ENDED[to] or to == "running" and x.debounce then
+  if not to or require("jobs").ENDED[to] then
     local name = job.queue .. "\t" .. x.unique
     if redis.call("HGET", locate(name)) == job.id then free(name) end
   end

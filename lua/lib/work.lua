@@ -10,6 +10,9 @@ local STEPS = {
   unpark = function(...) return require("keys").unpark(...) end,
   regroup = function(...) return require("groups").review(...) end,
   refile = function(...) return require("retention").review(...) end,
+  adopt = function(...) return require("registration").adopt(...) end,
+  rewind_leases = function(...) return require("leases").rewind(...) end,
+  rewind_schedules = function(...) return require("schedules").rewind(...) end,
 }
 local agenda, head, room = {}, 1, context.STEP
 

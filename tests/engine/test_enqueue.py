@@ -210,7 +210,8 @@ def test_a_debounce_restarts_the_expiry(queue):
 
 def test_a_debounce_never_rewrites_another_tasks_job(queue):
     first = tasks.echo.apply_async((1,), unique_key="k", delay=60)
-    assert tasks.noop.apply_async((2,), unique_key="k", debounce=5).deduplicated
+    with pytest.raises(DuplicateJob):
+        tasks.noop.apply_async((2,), unique_key="k", debounce=5)
     assert first.info(payload=True).payload == b"[[1]]"
 
 

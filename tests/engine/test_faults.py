@@ -6,14 +6,16 @@ import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from flexiq_redis import LeaseLost, Queue, RedisUnavailable
 from flexiq_redis.store import leases
 from flexiq_redis.worker.attempt import Attempts
+from flexiq_redis.worker.description import release_of
 from flexiq_redis.worker.held import HeldJob, Kind
-from flexiq_redis.worker.scheduler import Scheduler, release_of
+from flexiq_redis.worker.scheduler import Scheduler
 from flexiq_redis.worker.shared_status import SharedStatus
 from flexiq_redis.worker.slots import Slots
 from tests.support import tasks
@@ -246,7 +248,7 @@ def test_a_job_handed_to_a_deaf_worker_is_not_stranded(queue, server, namespace,
 def test_the_shared_status_remembers_the_highest_claim_started_whatever_the_order(queue):
     status, descriptor = SharedStatus.create(1)
     os.close(descriptor)
-    slots = Slots(1, status, Attempts(queue), None, None)
+    slots = Slots(1, status, Attempts(queue), SimpleNamespace(moved=()), None)
     kind = Kind(None, {"task": "noop", "queue": "default", "timeout": 1000}, b"", tasks.noop)
     slots.ready.extend(HeldJob(kind, claim, "100", "id", b"[[]]") for claim in (11, 10))
     slots.wake()

@@ -220,7 +220,7 @@ def test_an_isolated_job_has_a_process_of_its_own_which_is_reused(queue, start_w
     assert own != shared
     assert tasks.gated.apply_async(("journal",), timeout=601).result(30) == own
     big = os.urandom(200_000)
-    assert tasks.aecho.apply_async((big,), timeout=601).result(30) == big
+    assert tasks.aisolated.delay(big.hex()).result(30) == big.hex()
 
 
 def test_waiting_ends_with_a_typed_error(queue):

@@ -28,6 +28,7 @@ class Job:
     unique: str | None = None
     unique_until: int | None = None
     debounced: bool = False
+    superseded: bool = False
     key: str | None = None
     group: str | None = None
     id: str = ""
@@ -38,6 +39,7 @@ class Job:
     crashes: int = 0
     isolated: bool = False
     deferred: bool = False
+    holds_key: bool = False
     gathered: int = 0
     finished: int = 0
     cancel_asked: bool = False
@@ -78,6 +80,13 @@ class Model:
         job_id, until = self._holders.get((queue, key), (None, None))
         return job_id if until is None or until > self.now else None
 
+    def rival(self, job):
+        """The stored job that holds the key which this one wants."""
+        return self.jobs.get(self.holder(job.queue, job.unique))
+
+    def yields(self, job):
+        return bool(job and job.debounced and job.claim)
+
     def _take_key(self, job):
         if job.unique and (job.unique_until is None or job.unique_until > self.now):
             self._holders[job.queue, job.unique] = (job.id, job.unique_until)
@@ -98,6 +107,10 @@ class Model:
         job.arrival = next(self._ticks)
         self.jobs[job.id] = job
         job.parents = {parent for parent in parents if parent.state not in ENDED}
+        if older := self.rival(job):
+            older.superseded = True
+            if older.state != "running":
+                self.end(older, "cancelled")
         self._take_key(job)
         self.admit(job)
         if any(parent.state in ("dead", "cancelled") for parent in parents):
@@ -105,7 +118,7 @@ class Model:
 
     def debounce(self, holder_id, newer):
         held = self.jobs.get(holder_id)
-        if held and held.task == newer.task and held.state not in ENDED | {"running"}:
+        if held and held.state not in ENDED | {"running"}:
             held.value, held.due, held.expires = newer.value, newer.due, newer.expires
             self.admit(held)
 
@@ -152,13 +165,15 @@ class Model:
             return self.end(job, "dead")
         if kind in ("lose", "crash") and job.lost >= 10:
             return self.end(job, "dead")
+        if job.superseded:
+            return self.end(job, "cancelled")
         job.isolated |= kind == "crash" or (kind == "lose" and job.lost >= 3)
         if kind == "fail":
             job.state, job.retries = "retry", job.retries + 1
             job.due = self.now + (RETRY_WAIT if delay is None else delay)
             return None
-        if kind == "release" and delay is not None:
-            job.due, job.deferred = self.now + delay, True
+        if kind in ("release", "hold") and delay is not None:
+            job.due, job.deferred, job.holds_key = self.now + delay, True, kind == "hold"
         return self.admit(job)
 
     def operate(self, action, job, delay=0, to=None):
@@ -192,6 +207,7 @@ class Model:
                 self._take_key(job)
             case "replay" if job.state == "dead" and not self._key_is_taken(job, job.queue):
                 job.retries, job.lost, job.crashes, job.expires, job.due = 0, 0, 0, None, self.now
+                job.superseded = False
                 self._take_key(job)
                 self.admit(job)
             case _:
@@ -258,6 +274,8 @@ class Model:
         return self.quota.get("max_running", math.inf) - len(self.where("running"))
 
     def _key_holds_back(self, job):
+        if self.where("scheduled", queue=job.queue, key=job.key, deferred=True, holds_key=True):
+            return True
         for scope, name in _gates(job):
             most = self.limit(scope, name, "max_per_key", math.inf)
             peers = self.where(**{"queue": job.queue, "key": job.key, scope: name})
@@ -323,8 +341,6 @@ class Model:
                 self._buckets[gate] = (self._tokens(gate) - starts, self.now)
         for job in unit:
             job.state = "running"
-            if job.debounced:
-                self._free_key(job)
 
     def forget_idle_keys(self):
         active = {(job.queue, job.key) for job in self.jobs.values() if job.state not in ENDED}

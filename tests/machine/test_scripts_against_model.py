@@ -57,7 +57,7 @@ some = st.sampled_from
 picks = st.integers(0, 30)
 queues, tasks, workers = some(("a", "a", "b")), some(("one", *TASKS)), some((0, 0, 1))
 delays = some((None, None, 0, 2))
-reports = some(("complete", "complete", "fail", "fail", "release", "reject", "crash"))
+reports = some(("complete", "complete", "fail", "fail", "release", "hold", "reject", "crash"))
 FEATURES = {
     "priority": some((-1, 1, 5)),
     "delay": some((1, 3)),
@@ -174,7 +174,12 @@ class Machine(RuleBasedStateMachine):
         for task, queue, chosen in orders:
             job, parents, options = self.draft(task, queue, chosen)
             same_id = options.get("job_id") if options.get("job_id") in self.model.jobs else None
-            existing = same_id or self.model.holder(queue, job.unique)
+            rival = None if same_id else self.model.rival(job)
+            if rival and rival.task != task:
+                with pytest.raises(DuplicateJob), self.sending():
+                    self.queue.enqueue(task, [job.value], **options)
+                continue
+            existing = same_id or (None if self.model.yields(rival) else self.model.holder(queue, job.unique))
             if not existing and self.model.is_full():
                 with pytest.raises(QueueFull), self.sending():
                     self.queue.enqueue(task, [job.value], **options)
@@ -212,7 +217,8 @@ class Machine(RuleBasedStateMachine):
         child = self.draft("two", second, {"unique_key": unique})[0]
         flow = self.queue.signature("one", [parent.value], queue=first)
         flow |= self.queue.signature("two", [child.value], queue=second, unique_key=unique)
-        if self.model.is_full(2) or self.model.holder(second, unique):
+        yields = self.model.yields(rival := self.model.rival(child)) and rival.task == child.task
+        if self.model.is_full(2) or (self.model.holder(second, unique) and not yields):
             with pytest.raises((QueueFull, DuplicateJob)), self.sending():
                 flow.delay()
             return
@@ -297,7 +303,9 @@ class Machine(RuleBasedStateMachine):
                 return claims.completed(self.codec.encode_value(result))
             case "fail" | "reject":
                 return claims.failed("no", "a traceback", self.codec, fatal=kind == "reject", delay=wait)
-        return claims.released(wait) if kind == "release" else claims.crashed("it died", alone=True)
+            case "release" | "hold":
+                return claims.released(wait, hold_key=kind == "hold")
+        return claims.crashed("it died", alone=True)
 
     @rule(
         number=workers,

@@ -1,15 +1,17 @@
 """What schedules do as Redis's clock moves. The clock is the test's, and each look is one of a real scheduler's."""
 
 import base64
+import json
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from flexiq_redis import InvalidRequest, NotFound, PayloadTooLarge, Queue, QueueFull, Quota
+from flexiq_redis import InvalidRequest, NotFound, PayloadTooLarge, Queue, QueueFull, Quota, TaskSettings
 from flexiq_redis.store import due, schedules
-from flexiq_redis.worker.scheduler import Scheduler, release_of
+from flexiq_redis.worker.description import release_of
+from flexiq_redis.worker.scheduler import Scheduler
 from tests.support.clock import set_time, take_over
 
 START = datetime(2030, 1, 1, 0, 0, 30, tzinfo=UTC)
@@ -44,10 +46,10 @@ def start(clock, monkeypatch):
     """Starts the scheduler of a worker whose code has these schedules (cron by task) and other tasks."""
     started = []
 
-    def start(crons=None, *, tasks=("a", "b", "c"), module="shop:queue", **env):
-        app = Queue()
+    def start(crons=None, *, tasks=("a", "b", "c"), module="shop:queue", **settings):
+        app, env = Queue(), {name: settings.pop(name) for name in list(settings) if name.isupper()}
         for name in tasks:
-            app.task(name=name)(lambda: None)
+            app.task(name=name, **settings)(lambda: None)
         for name, cron in (crons or {}).items():
             app.periodic(cron, name=name)(lambda: None)
         with monkeypatch.context() as patch:
@@ -133,6 +135,75 @@ def test_a_tick_that_the_quota_refuses_stays_due(queue, clock, start, on_excess,
     clock.pass_(5, worker)
     assert [tick.minute for tick in ticks(queue)] == [1]
     assert queue.schedules.get("s").problem is None
+
+
+def test_one_schedules_fault_shows_on_it_and_stops_no_other(queue, clock, start):
+    worker, sync = start(), queue.task(name="sync")(lambda: None)
+    queue.enqueue("other", unique_key="taken")
+    queue.schedules.put("duplicate", sync.options(unique_key="own"), MINUTELY)
+    queue.schedules.put("refused", sync.options(unique_key="taken"), MINUTELY)
+    queue.schedules.put("garbled", sync, MINUTELY)
+    queue.schedules.put("healthy", "beat", MINUTELY)
+    stored = json.loads(clock.client.hget(key := f"flexiq:{{{clock.namespace}}}:schedules", "garbled"))
+    clock.client.hset(key, "garbled", json.dumps(stored | {"timezone": "Mars/Olympus"}))
+    clock.pass_(180, worker)
+    duplicate, garbled, healthy, refused = queue.schedules.list()
+    assert (healthy.fired, duplicate.fired, duplicate.skipped) == (3, 1, 2)
+    assert duplicate.skip_reason == f"job {duplicate.last_job_id} holds its unique key"
+    assert "Mars/Olympus" in garbled.problem and "another task" in refused.problem
+    assert queue.schedules.trigger("duplicate").id == duplicate.last_job_id
+
+
+@pytest.mark.parametrize("step", [86_400, -86_400])
+def test_schedules_limits_and_leases_recover_when_the_clock_is_put_back(queue, clock, start, step):
+    def pass_(seconds):
+        for _ in range(seconds // 5):
+            queue.consumer.reap()
+            clock.pass_(5, worker)
+
+    worker = start({"s": MINUTELY})
+    queue.overrides.set_task("limited", TaskSettings(rate_limit="1/s"))
+    held, _ = queue.enqueue_many("limited", [()] * 2, queue="other")
+    pass_(60)
+    true_time = clock.now
+    clock.pass_(step)
+    pass_(70)
+    queue.schedules.put("set meanwhile", "meanwhile", MINUTELY)
+    assert len(queue.consumer.claim("other", count=2, lease=10)) == 1
+    clock.set(true_time + timedelta(seconds=70))
+    fired = {schedule.name: schedule.fired for schedule in queue.schedules.list()}
+    pass_(60)
+    assert all(schedule.fired > fired[schedule.name] for schedule in queue.schedules.list())
+    assert held.status == "pending"
+    assert queue.consumer.claim("other")
+    real = [tick for tick in ticks(queue, "s") if START < tick <= clock.now]
+    assert len(real) == len(set(real))
+
+
+def limit_in_force(queue):
+    return str(next(task for task in queue.tasks.list() if task.name == "a").defaults.rate_limit)
+
+
+def test_a_tasks_limits_follow_the_newest_live_release(queue, clock, start):
+    start(rate_limit="1000/s")
+    new = start(rate_limit="1/s")
+    old = start(rate_limit="1000/s")
+    clock.pass_(120, old, new)
+    assert limit_in_force(queue) == "1/s"
+    clock.pass_(65, old)
+    assert limit_in_force(queue) == "1000/s"
+
+
+def test_a_job_sent_before_its_task_was_registered_gets_its_defaults(queue, clock, start):
+    early = queue.enqueue_many("a", [()] * 1200)
+    delayed, unique = queue.enqueue("a", delay=60), queue.enqueue("a", unique_key="k")
+    insists, elsewhere = queue.enqueue("a", queue="default", priority=0), queue.enqueue("a", queue="other")
+    start(queue="billing", priority=5, expires=600)
+    infos = [job.info() for job in (early[0], early[-1], delayed, insists, elsewhere)]
+    assert [(info.queue, info.priority) for info in infos] == [*[("billing", 5)] * 3, ("default", 0), ("other", 5)]
+    assert {info.expires_at - info.created_at for info in infos} == {timedelta(seconds=600)}
+    assert (infos[2].waiting, queue.stats("billing").ready) == ("scheduled", 1201)
+    assert queue.enqueue("a", unique_key="k") == unique
 
 
 def test_a_pause_survives_put_and_deploys_and_is_not_made_up_for(queue, clock, start):

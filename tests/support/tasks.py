@@ -79,6 +79,12 @@ async def arecord(label=None, seconds=0):
         note("end", label=label)
 
 
+@app.task(name="aisolated", isolated=True)
+async def aisolated(label=None, seconds=0):
+    await arecord(label, seconds)
+    return label
+
+
 @app.task(name="gated")
 def gated(gate="gate"):
     note("run")

@@ -27,3 +27,10 @@ def freeze(pid):
 
     os.kill(pid, signal.SIGSTOP)
     wait_for(stopped, what=f"process {pid} to stop")
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False

@@ -62,7 +62,7 @@ def demo(_session: Session) -> None:
         del os.environ[variable]
     with interrupted_by_sigterm(), LocalRedis() as server, closing(Session()) as session, ExitStack() as cleanup:
         session.url = server.url
-        worker = Worker(WorkerConfig(app=_APP, grace=2, connection=session.settings))
+        worker = Worker(WorkerConfig(app=_APP, grace=2, log_level="error", connection=session.settings))
         running = Thread(target=worker.run)
         running.start()
         cleanup.callback(running.join)

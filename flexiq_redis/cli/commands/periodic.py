@@ -35,6 +35,7 @@ _DETAILS: dict[str, Column] = {
     "declared by": lambda one: one.get("app") and one["app"] + (", replaced by an operator" if one["edited"] else ""),
     "fired": "fired",
     "skipped": "skipped",
+    "last tick skipped": "skipReason",
     "last job": "lastJobId",
 }
 

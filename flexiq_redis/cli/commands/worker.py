@@ -1,12 +1,11 @@
 """`worker`: run jobs."""
 
-import sys
 from typing import Any
 
 import click
 
 from flexiq_redis.cli.command import command
-from flexiq_redis.cli.flags import complete_queue, count_option, duration_option
+from flexiq_redis.cli.flags import SIZE, complete_queue, count_option, duration_option
 from flexiq_redis.cli.session import Session
 
 
@@ -31,6 +30,8 @@ from flexiq_redis.cli.session import Session
 @count_option("--processes", "Processes that run jobs.", default=1, show_default=True)
 @duration_option("--lease", "How long the worker may be silent before its jobs go to another.", default="15s")
 @duration_option("--grace", "How long running jobs have to finish after SIGTERM.", default="25s")
+@count_option("--max-jobs-per-process", "Replace a process, isolated or not, after this many jobs.")
+@click.option("--max-memory", type=SIZE, help="Replace a process when a job leaves it above this size, such as 500MB.")
 @click.option("--burst", is_flag=True, help="Exit when the queues are empty.")
 @click.option("--reload", is_flag=True, help="Restart gracefully when a source file of the app changes.")
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
@@ -38,7 +39,7 @@ from flexiq_redis.cli.session import Session
 def worker(session: Session, app: str | None, queues: tuple[str, ...], reload: bool, **options: Any) -> None:
     """Run jobs, until stopped.
 
-    SIGTERM or Ctrl-C lets running jobs finish within the grace. A second one stops them at once.
+    SIGTERM, SIGHUP or Ctrl-C lets running jobs finish within the grace. A second one stops them at once.
     """
     session.app = app or session.app
     if session.app is None and options["command"] is None:
@@ -55,5 +56,5 @@ def worker(session: Session, app: str | None, queues: tuple[str, ...], reload: b
     if reload:
         from flexiq_redis.cli.commands.reload import Reloader
 
-        sys.exit(Reloader(config).run())
+        return Reloader(config).run()
     Worker(config).run()

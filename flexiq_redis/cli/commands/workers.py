@@ -8,7 +8,7 @@ from flexiq_redis.cli.flags import queue_option
 from flexiq_redis.cli.rendering.listing import jsonl_option, show_rows
 from flexiq_redis.cli.rendering.output import Column, print_table, word
 from flexiq_redis.cli.session import Session
-from flexiq_redis.model.errors import NotFound
+from flexiq_redis.model.errors import NotFound, WrongState
 
 
 def _queues(worker: Document) -> list[str]:
@@ -31,7 +31,9 @@ _COLUMNS: dict[str, Column] = {
 @command("workers", "workers", "workers --check", "workers --check --host any --queue mail")
 @queue_option("Only workers that serve this queue.")
 @click.option("--host", metavar="NAME", help="Only workers on this host, or on any.")
-@click.option("--check", is_flag=True, help="Exit with 1 unless a worker is alive, by default on this host.")
+@click.option(
+    "--check", is_flag=True, help="Exit with 1 unless a worker is alive and none is stalled, by default here."
+)
 @jsonl_option()
 def workers(session: Session, queue: str | None, host: str | None, check: bool, jsonl: bool) -> None:
     """List the running workers."""
@@ -46,6 +48,10 @@ def workers(session: Session, queue: str | None, host: str | None, check: bool, 
     ]
     if check and not found:
         raise NotFound(f"no worker{f' for queue {queue}' if queue else ''} is alive on host {host}")
+    if check and (stalled := [worker["id"] for worker in found if word(worker["status"]) == "stalled"]):
+        raise WrongState(
+            f"worker {stalled[0]} has a free slot and ready jobs, but has taken none for 10 s; see its log"
+        )
     show_rows(session, {"workers": found}, "workers", _COLUMNS, jsonl)
 
 

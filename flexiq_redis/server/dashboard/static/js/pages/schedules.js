@@ -123,7 +123,7 @@ const detail = ({ periodicTask: row }) => [
         ["Queue", queueLink(row.queue)],
         ["Last run", lastRun(row)],
         ["Fired", count(row.fired)],
-        ["Skipped", count(row.skipped)],
+        ["Skipped", count(row.skipped) + (row.skipReason ? `; the last tick because ${row.skipReason}` : "")],
         ["Overlapping runs", row.overlap === "skip" ? "skipped" : "allowed"],
         ["Missed ticks", row.catchUp ? "give one run" : "are dropped"],
         ["Priority", row.priority],

@@ -10,7 +10,7 @@ const STATES = {
   good: ["complete", "completed", "active", "live"],
   busy: ["running", "started", "progress"],
   accent: ["ready", "enqueued", "replayed"],
-  warn: ["retrying", "throttled", "paused", "draining", "waiting", "reconnecting"],
+  warn: ["retrying", "throttled", "paused", "draining", "stalled", "waiting", "reconnecting"],
   bad: ["dead", "failed", "timed_out"],
 };
 

@@ -1,9 +1,10 @@
 -- flags: allow-oom
--- Registers a worker's release, and if it wins (see releases) makes the app's schedules those of its code.
+-- Registers a worker's release, and if it wins (see releases) puts its schedules and task defaults in force.
 --
--- In:  module, named, tasks, release, starting, grace (ms); schedules (definitions, each with next and
---      declared), whose payloads are the bodies.
--- Out: app (its id), in_force, conflicts (the app that holds each name which this one could not take).
+-- In:  module, named, tasks (defaults by name), release, starting, grace (ms); schedules (definitions,
+--      each with next and declared), whose payloads are the bodies.
+-- Out: app (its id), in_force, conflicts (the app that holds each name which this one could not take),
+--      more (stored jobs are still being brought in line).
 local context = require("context")
 local releases = require("releases")
 local schedules = require("schedules")
@@ -11,10 +12,13 @@ local schedules = require("schedules")
 local request = context.request
 
 return require("receipt").once(function()
-  local app, conflicts = releases.identify(request.module, request.named, request.tasks, request.release), {}
+  local tasks, conflicts = {}, {}
+  for task in pairs(request.tasks) do tasks[#tasks + 1] = task end
+  local app = releases.identify(request.module, request.named, tasks, request.release)
   local wins = releases.attend(app, request.release, request.grace, request.starting)
   if wins then
     if app.current ~= request.release then app.current, app.deleted = request.release, {} end
+    for task, defaults in pairs(request.tasks) do require("registration").set(task, defaults) end
     local names = {}
     for i, given in ipairs(request.schedules) do
       local name, stored = given.name, schedules.get(given.name)
@@ -33,5 +37,7 @@ return require("receipt").once(function()
     app.names = names
   end
   releases.save(app)
-  return { app = app.id, in_force = wins, conflicts = conflicts }
+  require("commit").indexes()
+  local more = redis.call("EXISTS", context.prefix .. "work") == 1
+  return { app = app.id, in_force = wins, conflicts = conflicts, more = more }
 end)

@@ -1,0 +1,77 @@
+"""What a supervisor knows about the app. It never imports the app, so each child tells it."""
+
+import os
+from dataclasses import asdict, dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+
+from flexiq_redis.client.queue import Queue
+from flexiq_redis.client.settings import Settings
+from flexiq_redis.model import names
+from flexiq_redis.store.releases import Release
+from flexiq_redis.worker.app import App
+from flexiq_redis.worker.channel import BYTES
+
+ROLLBACK_SECONDS = 60.0
+
+
+def release_of(queue: Queue, spec: str, rollback: float = ROLLBACK_SECONDS) -> Release:
+    """What tells this code from other versions of it, and from other apps. `spec` is as in `--app`."""
+    codec, schedules = queue.codec, []
+    for _, one in sorted(queue.schedules.declared.items()):
+        payload, definition = one.payload(codec), one.definition.fields()
+        schedules.append((definition | {"declared": codec.fingerprint([definition, *one.args], one.kwargs)}, payload))
+    tasks = {name: task.defaults_as(name) for name, task in queue.registry.items()}
+    facts = [os.environ.get("FLEXIQ_RELEASE", ""), tasks, [definition["declared"] for definition, _ in schedules]]
+    where, chosen = spec.partition(":")[0], os.environ.get("FLEXIQ_APP_NAME")
+    module = Path(where).stem if where.endswith(".py") else where
+    return Release(
+        module=names.plain_name(chosen, "FLEXIQ_APP_NAME") if chosen else module,
+        named=bool(chosen),
+        tasks=tasks,
+        digest=sha256(orjson.dumps(facts, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16],
+        schedules=schedules,
+        grace=int(rollback * 1000),
+    )
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Description:
+    connection: Settings
+    options: dict[str, Any]
+    """The rest of what a Queue needs to act for the app's."""
+    queues: dict[str, int]
+    tasks: list[str] | None
+    release: Release | None
+
+    @classmethod
+    def of(cls, app: App, spec: str | None) -> Self:
+        queue, keyring = app.queue, app.queue.codec.keyring
+        options = {
+            "timeout": queue.core.timeout,
+            "max_payload": queue.codec.max_bytes,
+            "encryption_key": keyring and keyring.text,
+        }
+        connection = Settings(**{name: value and str(value) for name, value in asdict(queue.core.settings).items()})
+        tasks = None if app.tasks is None else sorted(queue.registry)
+        return cls(connection, options, app.queues, tasks, release_of(queue, spec) if spec else None)
+
+    def queue(self) -> Queue:
+        return Queue(**asdict(self.connection), **self.options)
+
+    def to_message(self) -> dict[str, Any]:
+        message = asdict(self)
+        if self.release:
+            message["release"]["schedules"] = [(one, data.decode(BYTES)) for one, data in self.release.schedules]
+        return message
+
+    @classmethod
+    def from_message(cls, message: dict[str, Any]) -> Self:
+        if release := message["release"]:
+            schedules = [(one, text.encode(BYTES)) for one, text in release["schedules"]]
+            message["release"] = Release(**release | {"schedules": schedules})
+        message["connection"] = Settings(**message["connection"])
+        return cls(**message)

@@ -1,0 +1,110 @@
+"""What jobs do to their process that has to be undone: the programs they start, and changes of directory.
+
+Python does not say which thread or task started a program, so the calls that do these things are wrapped.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import wraps
+from typing import Any, NamedTuple
+
+from flexiq_redis.client.current import running
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.worker import process_table
+from flexiq_redis.worker.process_table import Program
+
+_MAX_REMEMBERED = 20_000
+_WORKER_NEEDS = ("threading", "thread", "select")
+
+
+class Left(NamedTuple):
+    """The living programs of one job."""
+
+    own: list[Program]
+    strays: list[Program]
+    """Started during the job by some other means, and so perhaps by a neighbour."""
+
+
+class Footprint:
+    """Make it before the app is imported."""
+
+    def __init__(self) -> None:
+        self.moved: set[int] = set()
+        """The claims of the jobs that have changed the working directory."""
+        self._home: int | None = None
+        self._fchdir = os.fchdir
+        self._mark = os.environ[process_table.MARK]
+        self._group = os.getpgrp()
+        self._claims: dict[int, int] = {}
+        """By a program's id, the claim of the job that started it, or 0."""
+        subprocess.Popen.__init__ = self._noting_programs(subprocess.Popen.__init__)  # type: ignore[method-assign]
+        os.chdir, os.fchdir = self._noting_moves(os.chdir), self._noting_moves(os.fchdir)
+
+    def _noting_programs(self, start: Callable[..., None]) -> Any:
+        @wraps(start)
+        def noted(program: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
+            start(program, *args, **kwargs)
+            self._claims.pop(program.pid, None)
+            self._claims[program.pid] = job.claim if (job := running.get()) else 0
+            if len(self._claims) > _MAX_REMEMBERED:
+                for pid in list(self._claims)[: _MAX_REMEMBERED // 2]:
+                    self._claims.pop(pid, None)
+
+        return noted
+
+    def _noting_moves(self, move: Callable[..., None]) -> Any:
+        @wraps(move)
+        def noted(*args: Any, **kwargs: Any) -> None:
+            if job := running.get():
+                self.moved.add(job.claim)
+            move(*args, **kwargs)
+
+        return noted
+
+    def settle_in(self) -> None:
+        """Takes the present directory, which the app or its start hooks may have chosen, for home."""
+        with suppress(OSError):
+            self._home = os.open(".", os.O_RDONLY)
+
+    def go_home(self, claim: int) -> None:
+        """For a job that has ended. A neighbour that has moved too may still need its directory."""
+        if claim in self.moved:
+            self.moved.discard(claim)
+            if not self.moved and self._home is not None:
+                self._fchdir(self._home)
+
+    def programs(self, jobs: Sequence[tuple[int, float]]) -> list[Left]:
+        """For jobs given as their claim and when they started."""
+        if not jobs:
+            return []
+        found = process_table.programs(os.getpid(), self._group, self._mark, min(started for _, started in jobs))
+        roots = [(program, root, self._claims.get(root.pid)) for program in found for root in [program.root or program]]
+        return [
+            Left(
+                [program for program, _, starter in roots if starter == claim],
+                [program for program, root, starter in roots if starter is None and root.started >= started],
+            )
+            for claim, started in jobs
+        ]
+
+
+def green_threads() -> str | None:
+    """The library that has patched what the worker's own threads rely on, if one has."""
+    for name, module, asks in (
+        ("gevent", "gevent.monkey", "is_module_patched"),
+        ("eventlet", "eventlet.patcher", "is_monkey_patched"),
+    ):
+        if (is_patched := getattr(sys.modules.get(module), asks, None)) and any(map(is_patched, _WORKER_NEEDS)):
+            return name
+    return None
+
+
+def refuse_green_threads() -> None:
+    if library := green_threads():
+        raise InvalidRequest(
+            f"the app has applied {library}'s patches to threads or select, which a worker cannot run under; "
+            "skip them when flexiq_redis.current_worker is true, and use async tasks or a higher --concurrency"
+        )
