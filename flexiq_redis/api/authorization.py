@@ -1,7 +1,7 @@
 """Holds a request to what its token grants, and hides from a narrowed token what it does not reach."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from flexiq_redis.api.message import ByName, Kind, Message, Nested, Repeated, fields_of, per_class
@@ -39,16 +39,16 @@ class Access:
     """Those of a token's grants that count for one operation."""
 
     grants: Sequence[Grant]
+    narrowed: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.narrowed = all(grant.queue or grant.task for grant in self.grants)
 
     @classmethod
     def of(cls, token: Token, scopes: Sequence[str]) -> Self:
         if grants := [grant for grant in token.grants if grant.scope in scopes]:
             return cls(grants)
         raise ScopeDenied(f"this credential does not carry the `{scopes[0]}` scope", scopes[0])
-
-    @property
-    def narrowed(self) -> bool:
-        return all(grant.queue or grant.task for grant in self.grants)
 
     @property
     def sees_whole_queues(self) -> bool:

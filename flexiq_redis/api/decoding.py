@@ -157,7 +157,7 @@ def _readers(cls: Any) -> tuple[dict[str, tuple[str, Reader]], list[str]]:
 def parse(cls: type[P], given: object) -> P:
     """Raises InvalidRequest, naming the parameter."""
     readers, required = _readers(cls)
-    if not isinstance(given, Mapping):
+    if not isinstance(given, dict):
         raise _expected("an object", given)
     values = {}
     for key, value in given.items():

@@ -5,8 +5,9 @@ to send again. A door only reads the parameters, performs the plan's steps, and 
 """
 
 from collections.abc import Callable, Mapping
-from contextvars import copy_context
+from contextvars import Context
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from itertools import count
 from uuid import NAMESPACE_URL, uuid5
@@ -37,12 +38,17 @@ class Dispatcher:
     def __init__(self, queue: Queue, *, read_only: bool = False, shared: Mapping[str, Handler] | None = None) -> None:
         """`shared` has handlers, by operation, that serve several callers with one request to Redis."""
         self._queue, self._read_only, self._shared = queue, read_only, shared or {}
+        self._admitted: dict[str, tuple[Token, Access]] = {}
+        """By operation, the last token. A busy caller asks the same again and again."""
 
     def admit(self, operation: Operation, token: Token) -> Access:
         """Raises unless the token may call the operation. A door can ask this before it reads a long request."""
+        if (last := self._admitted.get(operation.name)) and last[0] is token:
+            return last[1]
         access = Access.of(token, operation.scopes)
         if operation.changes and self._read_only:
             raise ReadOnly("this server is read-only: it refuses operators' changes")
+        self._admitted[operation.name] = token, access
         return access
 
     def dispatch(
@@ -51,8 +57,7 @@ class Dispatcher:
         """A caller with no token has the Redis URL, and so every right. Their changes are the local user's."""
         if token is None:
             return operation.handler(self._queue, params)
-        access, context = self.admit(operation, token), copy_context()
-        context.run(actor.set, Actor(token.name, token.id))
+        access, context = self.admit(operation, token), _acting_as(token.name, token.id).copy()
         handler, stamp = self._shared.get(operation.name, operation.handler), None
         if idempotency is not None and operation.resendable:
             # New jobs take their ids from the key, which covers a resend for as long as they are stored.
@@ -79,6 +84,13 @@ class Dispatcher:
                 raise
             raise DuplicateJob(KEY_IS_HELD) from None
         return None if answer is None else screened(answer)
+
+
+@lru_cache(1024)
+def _acting_as(name: str, token_id: str) -> Context:
+    context = Context()
+    context.run(actor.set, Actor(name, token_id))
+    return context
 
 
 def _stamper(name: bytes, body: bytes) -> Callable[[object], object]:

@@ -1,6 +1,6 @@
 """Plain jobs that one token sends while Redis is busy with its last ones go together."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -27,8 +27,9 @@ class Member:
     job: NewJob
     draft: Draft
 
-    async def arun(self) -> Job | FlexiqError:
-        return await self.coalescer.submit(self, (self.who, self.job.task_name))  # what an audit entry names
+    def arun(self) -> Awaitable[Job | FlexiqError]:
+        # An audit entry names one token and one task.
+        return self.coalescer.submit(self, (self.who.token_id, self.job.task_name))
 
 
 def _options(template: Template) -> bytes | None:
@@ -63,12 +64,13 @@ class SharedEnqueues:
         refusals = {index: verdict.error for index, verdict in verdicts.items() if verdict.error}
         accepted = [member for index, member in enumerate(members) if index not in refusals]
         # Jobs with the same options began alike, so the last of them can describe all while it is still untouched.
-        last = {_options(member.draft[0]): member for member in accepted}
-        jobs = yield from self._read(list(last.values()))
-        for template, job_id, _ in (member.draft for member in accepted):
-            sample = jobs[last[_options(template)].draft[1]]
-            if job_id not in jobs and sample.status is JobStatus.PENDING and sample.claim is None:
-                jobs[job_id] = sample.but(id=job_id)
+        alike: dict[bytes | None, list[Member]] = {}
+        for member in accepted:
+            alike.setdefault(_options(member.draft[0]), []).append(member)
+        jobs = yield from self._read([group[-1] for group in alike.values()])
+        for *others, last in alike.values():
+            if (sample := jobs[last.draft[1]]).status is JobStatus.PENDING and sample.claim is None:
+                jobs |= {one.draft[1]: sample.but(id=one.draft[1]) for one in others}
         if unread := [member for member in accepted if member.draft[1] not in jobs]:
             jobs |= yield from self._read(unread)
         return [refusals.get(index) or jobs[member.draft[1]] for index, member in enumerate(members)]

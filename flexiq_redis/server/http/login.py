@@ -11,7 +11,7 @@ from flexiq_redis.api.decoding import parse
 from flexiq_redis.api.message import Message
 from flexiq_redis.api.wire import document
 from flexiq_redis.model.tokens import CrossSite, Token, Unauthenticated
-from flexiq_redis.server.http.messages import answer, read_object
+from flexiq_redis.server.http.messages import answer, header, read_object
 from flexiq_redis.server.state import Server
 
 COOKIE = "flexiq_session"
@@ -39,7 +39,7 @@ def _require_dashboard(request: Request) -> None:
 
 def credential(request: Request) -> str:
     """The secret that a request presents, still to be checked."""
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    scheme, _, secret = header(request, b"authorization").partition(" ")
     if scheme.lower() == "bearer":
         return secret.strip()
     if COOKIE not in request.cookies:

@@ -34,10 +34,18 @@ _STATUSES = {
 _parse = Codec().decode_value  # unlike orjson alone, it never rounds a long integer
 
 
+def header(request: Request, name: bytes) -> str:
+    """`request.headers.get`, without the cost of building `request.headers` on an enqueue's way."""
+    for key, value in request.scope["headers"]:
+        if key == name:
+            return str(value, "latin-1")
+    return ""
+
+
 async def read_object(request: Request, limit: int = MAX_BODY) -> Document:
     """The body, whatever its Content-Type says. None at all is an empty object."""
     chunks, size, more = [], 0, True
-    declared = int(request.headers.get("content-length", 0))
+    declared = int(header(request, b"content-length") or 0)
     while more and max(declared, size) <= limit:
         message = await request.receive()
         if message["type"] == "http.disconnect":
