@@ -3,8 +3,9 @@ from itertools import islice
 
 import pytest
 
-from flexiq_redis import InvalidRequest, RedisUnavailable
+from flexiq_redis import InvalidRequest, Queue, RedisUnavailable
 from flexiq_redis.client.coalescer import Coalescer
+from tests.support.proxy import Proxy
 
 
 class Requests:
@@ -85,3 +86,17 @@ def test_enqueueing_in_a_loop_lets_other_coroutines_run(queue):
 
     asyncio.run(scenario())
     assert queue.stats().pending == 200
+
+
+@pytest.mark.own_server
+def test_a_lone_enqueue_outlives_a_lost_reply_and_flushed_scripts(queue, server):
+    async def scenario(client):
+        await client.aenqueue("a", ["connects"])
+        proxy.drop_reply(b"unanswered")
+        await client.aenqueue("a", ["unanswered"])
+        server.client().script_flush()
+        await client.aenqueue("a", ["reloads"])
+
+    with Proxy(server.port) as proxy, Queue(proxy.url) as client:
+        asyncio.run(scenario(client))
+    assert (proxy.dropped, queue.stats().pending) == (1, 3)
