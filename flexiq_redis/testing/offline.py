@@ -49,17 +49,25 @@ class Offline:
 
     def enqueued(self, task: AnyTask | str | None = None) -> list[EnqueuedJob]:
         """Every job so far, or those of one task, oldest first, whether or not they have run."""
-        name = task if task is None or isinstance(task, str) else task.name
         with self._runner.lock:
-            jobs = [(record, record.options["task"]) for record in self._memory.records.values()]
-        return [self._describe(r) for r, its in jobs if its == name or (name is None and not its.startswith(BUILT_IN))]
+            records = list(self._memory.records.values())
+        if task is None:
+            return [self._describe(one) for one in records if not one.options["task"].startswith(BUILT_IN)]
+        names = {task} if isinstance(task, str) else {task.name, *task.aliases}
+        return [self._describe(one) for one in records if one.options["task"] in names]
 
     def run(self) -> None:
         """Runs the waiting jobs, their retries and what they enqueue, until none is left."""
+        self._revive()
         self._runner.drain()
 
     async def arun(self) -> None:
+        self._revive()
         await self._runner.adrain()
+
+    def _revive(self) -> None:
+        with self._runner.lock:
+            self._memory.revive()
 
     def _describe(self, record: Record) -> EnqueuedJob:
         args, kwargs = self.queue.codec.decode_call(record.payload)

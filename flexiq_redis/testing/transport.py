@@ -39,12 +39,17 @@ def _view(record: Record, bodies: list[bytes], asked: Fields) -> Fields:
     shown = ("queue", "task", "priority", "max_retries", "timeout", "result_ttl")
     view = {name: options[name] for name in shown if name in options}
     view |= {name: getattr(record, name) for name in ("id", "state", "retries", "created", "started", "finished")}
+    x = record.template.x | record.extras | ({"depends": True} if record.parents else {})
+    if "expires" in options:
+        x.setdefault("expires_at", record.created + options["expires"])
+    if "batch" in options and "key" not in x:
+        x.setdefault("group", "")
     view |= {
         "due": options.get("at", record.created + options.get("delay", 0)),
         "claim": record.claim,
         "lease": LEASE if record.claim else "",
         "served": record.task is not None,
-        "x": record.template.x | record.extras | ({"depends": True} if record.parents else {}),
+        "x": x,
         "history": [add(entry) for entry in record.history if asked.get("history")],
     }
     if record.template.label:
@@ -106,7 +111,8 @@ class MemoryTransport(Transport):
         return {"jobs": [_view(parent, bodies, {"result": True}) for parent in parents], "total": len(parents)}, bodies
 
     def _progress(self, asked: Fields) -> Reply:
-        self._memory.records[asked["seq"]].extras["progress"] = asked["percent"]
+        percent = asked["percent"]  # Lua has one kind of number, and writes 40.0 as 40
+        self._memory.records[asked["seq"]].extras["progress"] = percent if percent % 1 else int(percent)
         return {}, []
 
     def _link(self, asked: Fields) -> Reply:
@@ -129,8 +135,7 @@ class MemoryTransport(Transport):
             if record.held:
                 record.held.cancelled = True
         elif not record.ended:
-            record.extras["error"] = "cancelled on request"
-            self._memory.end(record, "cancelled")
+            self._memory.end(record, "cancelled", "cancelled on request")
         view = _view(record, [], {})
         view.pop("label", None)
         return view

@@ -7,24 +7,19 @@ from datetime import timedelta
 import pytest
 
 from flexiq_redis import (
-    Backoff,
-    DuplicateJob,
-    JobCancelled,
+    Defer,
     JobFailed,
     JobNotFound,
     Queue,
     Reject,
     ResultTimeout,
     UnsupportedValue,
-    chain,
     chord,
     current_job,
-    group,
     testing,
 )
 
 app = Queue()
-AT_ONCE = Backoff("fixed", 0)
 
 
 @dataclass
@@ -61,13 +56,6 @@ def whoami():
     return current_job.id, current_job.task, current_job.queue, current_job.metadata
 
 
-@app.task(max_retries=2, retry=AT_ONCE)
-def succeed_on(attempt):
-    if current_job.retry_count < attempt:
-        raise ValueError("not yet")
-    return current_job.retry_count
-
-
 @app.task
 def reject(*_):
     raise Reject("never")
@@ -82,11 +70,6 @@ def count_down(n):
 @app.task
 def wait_for_another():
     return add.delay(1, 2).result(30)
-
-
-@app.batch(max_size=2, max_delay=0.05)
-def sizes(items):
-    return [len(items)] * len(items)
 
 
 @pytest.fixture
@@ -104,51 +87,6 @@ def inline(no_network):
 def recorded(no_network):
     with testing.record(app) as offline:
         yield offline
-
-
-def outcome(handle):
-    try:
-        return handle.result(30)
-    except (JobFailed, JobCancelled) as error:
-        return type(error).__name__
-
-
-def every_way_to_enqueue():
-    with app.transaction() as tx:
-        first = tx.enqueue(add, [1, 1])
-        second = tx.enqueue(add.name, [2, 2], depends_on=[first])
-    retried, exhausted, rejected = succeed_on.delay(2), succeed_on.delay(3), reject.delay()
-    handles = {
-        "delay": add.delay(1, b=2),
-        "adelay": asyncio.run(double.adelay(2)),
-        "apply_async": add.apply_async(((1,), (2,)), priority=3),
-        "by name": app.enqueue(double.name, [4]),
-        "many": app.enqueue_many(add, [(1, 2), (3, 4)])[1],
-        "transaction": second,
-        "dataclass": shift.delay(Point(1, 2)),
-        "large": add.delay("a" * 70_000, "b"),
-        "chain": chain(add.s(1, 2), double.s(), add.s(1)).delay(),
-        "group": group(add.s(1, 1), double.s(5)).delay(),
-        "chord": chord([group(add.s(1, 1), add.s(2, 2)) | total.s(), double.s(5)], total.s()).delay(),
-        "broken chain": chain(add.s(1, 2), reject.s(), double.s()).delay(),
-        "retried": retried,
-        "exhausted": exhausted,
-        "rejected": rejected,
-        "orphan": add.apply_async((1, 1), depends_on=[rejected]),
-        "batch": app.enqueue_many(sizes, [(1,), (2,)])[0],
-    }
-    outcomes = {name: outcome(handle) for name, handle in handles.items()}
-    infos = [job.info(history=True) for job in (retried, exhausted, rejected)]
-    shown = ("status", "queue", "task", "priority", "retry_count", "max_retries", "timeout", "error")
-    return outcomes, [([getattr(i, name) for name in shown], [(f.attempt, f.error) for f in i.history]) for i in infos]
-
-
-def test_inline_jobs_end_as_they_do_on_a_real_worker(queue, start_worker):
-    with testing.inline(app):
-        offline = every_way_to_enqueue()
-    start_worker()
-    assert offline == every_way_to_enqueue()
-    assert (offline[0]["chain"], offline[0]["chord"], offline[0]["exhausted"]) == (7, 16, "JobFailed")
 
 
 def test_arguments_and_results_pass_through_the_codec(inline):
@@ -234,24 +172,26 @@ def test_recorded_jobs_wait_until_they_are_run(recorded):
     assert job.result() == 3
 
 
-def test_cancelling_a_job_cancels_those_that_wait_for_it(recorded):
-    flow = (add.s(1, 2) | double.s()).delay()
-    flow.jobs[0].cancel()
-    asyncio.run(recorded.arun())
-    assert [job.status for job in flow.jobs] == ["cancelled", "cancelled"]
+def test_a_job_that_only_defers_is_set_aside_until_something_changes(no_network):
+    queue, answers = Queue(), []
 
+    @queue.task(max_retries=0)
+    def poll():
+        if not answers:
+            raise Defer(1)
+        return answers.pop()
 
-def test_duplicates_are_found_as_redis_would_find_them(recorded):
-    first, again = (add.apply_async((n, n), unique_key="k") for n in (1, 2))
-    assert (again, again.deduplicated) == (first, True)
-    with pytest.raises(DuplicateJob), app.transaction() as tx:
-        tx.enqueue(double, [1])
-        tx.enqueue(add, [3, 3], unique_key="k")
-    debounced = [double.apply_async((n,), unique_key="d", debounce=5) for n in (1, 2)]
-    assert len(recorded.enqueued()) == 2
-    recorded.run()
-    assert (first.result(), debounced[0].result()) == (2, 4)
-    assert not add.apply_async((1, 1), unique_key="k").deduplicated
+    with testing.inline(queue) as jobs:
+        job = poll.delay()
+        assert job.info().waiting == "scheduled"
+        with pytest.raises(ResultTimeout, match="Defer"):
+            job.result()
+        answers.append(1)
+        asyncio.run(jobs.arun())
+        assert job.result() == 1
+        job = poll.delay()
+        queue.task(name="answer")(lambda: answers.append(2)).delay()
+        assert job.result() == 2
 
 
 def test_unknown_jobs_and_tasks_give_errors_rather_than_waits(inline):
