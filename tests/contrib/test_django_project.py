@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import os
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -163,3 +164,20 @@ def test_the_frameworks_signals_are_sent(shop):
         result.refresh()
     assert seen == [("enqueued", "READY"), *[("started", "RUNNING"), ("finished", "FAILED")] * 2]
     assert result.errors[0].exception_class_path == "django_shop.models.Order.DoesNotExist"
+
+
+def test_task_defaults_reach_both_kinds_of_task(shop, queue):
+    ids = shop.tasks.item_of.delay(1).id, shop.tasks.confirm.enqueue(1).id
+    assert [queue.job(job_id).info().timeout for job_id in ids] == [timedelta(seconds=90)] * 2
+
+
+def test_a_module_of_django_tasks_can_be_reloaded(shop, queue, tmp_path, monkeypatch):
+    source = f"from {shop.tasks.__name__} import task\n@task\ndef version(): return "
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited_tasks.py").write_text(source + "1")
+    module = importlib.import_module("edited_tasks")
+    before = module.version
+    (tmp_path / "edited_tasks.py").write_text(source + "22")
+    importlib.reload(module)
+    with testing.inline(queue):
+        assert [queue.job(task.enqueue().id).result() for task in (before, module.version)] == [22, 22]

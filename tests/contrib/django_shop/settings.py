@@ -9,7 +9,7 @@ DATABASES = {
     "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": os.environ["SHOP_DATABASE"]},
     "lasting": {"ENGINE": "django.db.backends.sqlite3", "NAME": os.environ["SHOP_DATABASE"], "CONN_MAX_AGE": None},
 }
-FLEXIQ = {"MAX_PAYLOAD": 100_000}
+FLEXIQ = {"MAX_PAYLOAD": 100_000, "TASK_DEFAULTS": {"TIMEOUT": 90}}
 BACKEND = "flexiq_redis.contrib.django.backend.FlexiqBackend"
 TASKS = {
     "default": {"BACKEND": BACKEND, "QUEUES": ["default", "mail"], "OPTIONS": {"MAX_RETRIES": 1}},
