@@ -139,13 +139,16 @@ class Runner(MemoryTransport):
     def _pause(self, wait: Collect) -> float:
         """How long before an awaited job is worth reading again. A wait that would last for ever is refused."""
         with self.lock:
-            if any(self._memory.records[job_id].ended for job_id in cast("list[str]", wait.mailbox)):
+            awaited = [self._memory.records[job_id] for job_id in cast("list[str]", wait.mailbox)]
+            if any(record.ended for record in awaited):
                 return 0
             others, job = dict(self._callers), running.get()
             while job is not None:
                 job = others.pop(job, None)
         if others:  # another thread or coroutine is running a job
             return _POLL_SECONDS
+        if any(record in self._memory.stalled for record in awaited):
+            raise ResultTimeout("the job keeps raising Defer, and time does not pass here; call run() to try it again")
         if self._may_run():
             raise ResultTimeout("the job cannot end here: is its task declared on this queue, and imported?")
         raise ResultTimeout("the job was recorded and has not run; call run() on what testing.record() gave you")

@@ -69,6 +69,11 @@ def unstorable():
     return bytearray()
 
 
+@app.task(name="behind_a_decorator")
+def behind_a_decorator():
+    return asyncio.sleep(0, "awaited")
+
+
 @app.task(name="act")
 def act(*steps):
     for step in steps:
@@ -160,6 +165,7 @@ def failures(see):
     see(fail.apply_async, max_retries=22)
     see(reject.delay)
     see(unstorable.delay)
+    see(behind_a_decorator.delay)
     see(app.enqueue, "add", [1])
     see(act.apply_async, ["defer"], max_retries=0)
 
