@@ -4,7 +4,8 @@ import logging
 import os
 import sys
 import threading
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from flexiq_redis.model.errors import FlexiqError
 from flexiq_redis.store.leases import Lease
@@ -13,7 +14,7 @@ from flexiq_redis.worker import failures, logs, startup
 from flexiq_redis.worker.app import App, source_files
 from flexiq_redis.worker.attempt import Attempts
 from flexiq_redis.worker.channel import Channel
-from flexiq_redis.worker.clock import monotonic
+from flexiq_redis.worker.clock import monotonic, sleep
 from flexiq_redis.worker.command import Command
 from flexiq_redis.worker.config import WorkerConfig
 from flexiq_redis.worker.description import Description
@@ -22,12 +23,13 @@ from flexiq_redis.worker.footprint import Footprint
 from flexiq_redis.worker.held import HeldJob, Host
 from flexiq_redis.worker.ledger import Ledger
 from flexiq_redis.worker.sandboxes import Sandboxes
-from flexiq_redis.worker.shared_status import DONE, HEARTBEAT, WITHHELD, SharedStatus
+from flexiq_redis.worker.shared_status import DONE, HEARTBEAT, PREDECESSORS, RETIRED, WITHHELD, SharedStatus
 from flexiq_redis.worker.slots import Slots
 from flexiq_redis.worker.watchdog import Watchdog
 
 _TICK_SECONDS = 0.05
 _FLUSH_SECONDS = 1.0
+_LOOK_AGAIN_SECONDS = 0.1
 
 
 def _abort() -> NoReturn:
@@ -51,6 +53,7 @@ class Child:
         defaults = None if app.tasks is None else {name: task.defaults_as(name) for name, task in app.tasks.items()}
         lease = Lease(lease_id, config.lease_ms, app.queues, defaults)
         self._channel = channel
+        self._waits: tuple[list[str], list[str]] = ([], [])
         self._cells = status.cells
         self._hooks = app.queue.core.hooks
         self._footprint = footprint
@@ -68,7 +71,8 @@ class Child:
     def _run_outside(self, job: HeldJob) -> None:
         (self._command or self._sandboxes).run(job)
 
-    def run(self) -> None:
+    def run(self, crowding: list[str], awaited: list[str]) -> None:
+        self._slots.loans.inherit(crowding, awaited)
         startup.run_hooks(self._hooks.on_worker_start, self._host.run_async)
         startup.settle_in(self._footprint)
         cells, withheld = self._cells, 0.0
@@ -83,6 +87,8 @@ class Child:
             if cells[WITHHELD] != withheld:
                 withheld = cells[WITHHELD]
                 self._slots.ring()
+            if cells[RETIRED]:
+                self._tell_of_waits()
             self._hear_supervisor(_TICK_SECONDS)
         cells[DONE] = monotonic()
         self._sandboxes.close_idle(every=True)
@@ -91,12 +97,24 @@ class Child:
 
     def _exchange(self) -> None:
         try:
-            self._exchanger.run()
+            while True:
+                # A burst returns when it finds nothing ready, which is final only if no other process could add to it.
+                final = not self._cells[PREDECESSORS]
+                self._exchanger.run()
+                if final or self._exchanger.leaving:
+                    break
+                sleep(_LOOK_AGAIN_SECONDS)
         except BaseException as error:
             known = isinstance(error, FlexiqError)
             logs.later(logging.ERROR, str(error) if known else failures.describe(error, error.__traceback__))
             _abort()
         self._exchanging = False
+
+    def _tell_of_waits(self) -> None:
+        if (waits := self._slots.loans.waits()) != self._waits:
+            self._waits = waits
+            with suppress(OSError):
+                self._channel.send(waits)
 
     def _hear_supervisor(self, seconds: float) -> None:
         try:
@@ -106,14 +124,19 @@ class Child:
         except (EOFError, OSError):
             _abort()
 
-    def _obey(self, order: str, claim: int = 0, force: bool = False) -> None:
+    def _cancel(self, claim: int, force: bool) -> None:
+        # Noted first, in case the job arrives between these lines.
+        self._ledger.early_cancels[claim] = monotonic()
+        alone = (job for job in list(self._slots.running.values()) if job.claim == job.last == claim)
+        if job := next(alone, None) or self._ledger.held.get(claim):
+            self._watchdog.force(job) if force else job.cancel()
+
+    def _obey(self, order: str, *details: Any) -> None:
         if order == "cancel":
-            # Noted first, in case the job arrives between these lines.
-            self._ledger.early_cancels[claim] = monotonic()
-            alone = (job for job in list(self._slots.running.values()) if job.claim == job.last == claim)
-            if job := next(alone, None) or self._ledger.held.get(claim):
-                self._watchdog.force(job) if force else job.cancel()
-            return
+            return self._cancel(*details)
+        if order == "inherit":
+            # Once it has retired it claims nothing, and an interrupted thread may have left the loans' lock held.
+            return None if self._cells[RETIRED] else self._slots.loans.inherit(*details)
         if order == "stop":
             self._host.stopping = True
             self._sandboxes.announce_stop()
@@ -137,7 +160,8 @@ def main(descriptor: int, status_descriptor: int, launcher: int) -> None:
     channel.send({"app": description.to_message(), "files": source_files()})
     logs.set_up(config)
     # The supervisor first puts the app's limits in force.
-    if channel.receive() == ["go"]:
-        Child(app, config, lease, channel, status, footprint, launcher).run()
+    order, *inherited = channel.receive()
+    if order == "go":
+        Child(app, config, lease, channel, status, footprint, launcher).run(*inherited)
     else:
         status.cells[DONE] = monotonic()

@@ -42,11 +42,15 @@ class ChildHandle:
         self.lease = f"{worker}/{os.urandom(5).hex()}"
         self.index = index
         self.killed = False
-        self.described = False
+        self.described = self._let_go = False
         self.problem: str | None = None
         """Why it could not load the app."""
         self.slots_filled = 0
         """By jobs that are running, and are neither stuck nor waiting for other jobs."""
+        self.waiting: list[str] = []
+        self.awaited: list[str] = []
+        """Once it has retired: the tasks whose jobs are waiting in it, and those that they wait for."""
+        self._inherited: tuple[list[str], list[str]] = ([], [])
         self._exit_seconds = max(config.grace_seconds, _HURT_EXIT_SECONDS)
         with ExitStack() as always, ExitStack() as on_error:
             self.status, descriptor = SharedStatus.create(config.concurrency)
@@ -94,11 +98,24 @@ class ChildHandle:
                 message = self._channel.receive()
                 self.described = True
                 return message
+            while self.described and self._channel.readable():
+                self.waiting, self.awaited = self._channel.receive()
         return None
 
     def tell(self, *message: Any) -> None:
         """Messages wait here, as a stalled child reads none and must not block its supervisor."""
         self._untold.append(message)
+
+    def inherit(self, crowding: list[str], awaited: list[str]) -> None:
+        """Tells it of the waits in the processes that it replaces."""
+        if self._let_go and self._inherited != (crowding, awaited):
+            self.tell("inherit", crowding, awaited)
+        self._inherited = crowding, awaited
+
+    def let_go(self) -> None:
+        """It may start taking jobs. What it inherits goes in the same message, to be known before its first claim."""
+        self._let_go = True
+        self.tell("go", *self._inherited)
 
     def cancel(self, asked: dict[int, bool]) -> None:
         """`asked` is every standing request, and whether it is by force, by claim."""

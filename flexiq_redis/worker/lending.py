@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import Any, Protocol
 
 from flexiq_redis.worker import logs
@@ -47,24 +48,33 @@ class _Wait:
         thread = job.runner
         # A thread that is merely waiting can be woken to stop, which spares its process an interruption.
         if not (wake and job.armed and thread == threading.get_ident()):
-            return self._wait()
+            return self._wait(SimpleQueue())
+        go_on: SimpleQueue[object] = SimpleQueue()
+
+        def stop(force: bool) -> None:
+            if force:
+                go_on.put(None)
+                wake()
+
         job.disarm()
-        job.runner = lambda force: force and wake()
+        job.runner = stop
         try:
-            heard = None if job.stop else self._wait()
+            heard = None if job.stop else self._wait(go_on)
         finally:
             job.runner, job.armed = thread, True
         if job.stop:
             raise job.stop_error()
         return heard
 
-    def _wait(self) -> Any:
+    def _wait(self, go_on: SimpleQueue[object]) -> Any:
+        """Anything put in `go_on` ends the wait for a slot."""
         if not self.lender.lend(self.job, self.awaited):
             return self.step.run()
         try:
             return self.step.run()
         finally:
-            self.lender.reclaim(self.job).result()
+            self.lender.reclaim(self.job).add_done_callback(go_on.put)
+            go_on.get()
 
     async def arun(self) -> Any:
         if not self.lender.lend(self.job, self.awaited):
@@ -108,11 +118,24 @@ class Loans(Lender):
         self._slots = slots
         self._lock = threading.RLock()
         self._warned = False
+        self._crowding: list[str] = []
+        self._awaited_before: list[str] = []
 
     @property
     def count(self) -> int:
         """How many running jobs do not want a slot."""
         return len(self.lent) - len(self.in_line)
+
+    def waits(self) -> tuple[list[str], list[str]]:
+        """The tasks whose jobs are waiting, and those that they wait for. It takes no lock."""
+        loans = [(job.task, loan.awaited) for job, loan in self.lent.copy().items() if not job.stop]
+        return sorted({task for task, _ in loans}), sorted({awaited for _, awaited in loans})
+
+    def inherit(self, crowding: list[str], awaited: list[str]) -> None:
+        """From the processes that this one replaces: the tasks with too many waiting jobs, and what is waited for."""
+        with self._lock:
+            self._crowding, self._awaited_before = crowding, awaited
+            self._publish()
 
     def lend(self, job: HeldJob, awaited: str) -> bool:
         with self._lock:
@@ -127,9 +150,9 @@ class Loans(Lender):
                     )
                 return False
             else:
-                # A job that ends leaves `running` and then looks in `lent`; this does the reverse.
+                # A job that ends drops its runner and then looks in `lent`; this does the reverse.
                 self.lent[job] = _Loan(awaited, waits=1)
-                if self._pool.running.get(job.row) is not job:
+                if job.runner is None or self._pool.running.get(job.row) is not job:
                     del self.lent[job]
                     return False
                 self._pool.give()
@@ -177,11 +200,12 @@ class Loans(Lender):
 
     def _publish(self) -> None:
         self._cells[LENT] = self.count
-        skip = {}
+        crowding = set(self._crowding)
         if len(self.lent) >= min(self._slots, _WAITING_OF_ONE_TASK):
-            awaited = {loan.awaited for loan in self.lent.values()}
             for (task, isolated), count in Counter((job.task, job.kind.isolated) for job in self.lent).items():
-                if task not in awaited and count >= (self._slots if isolated else _WAITING_OF_ONE_TASK):
-                    skip[task] = True
-        self.skip = skip
+                if count >= (self._slots if isolated else _WAITING_OF_ONE_TASK):
+                    crowding.add(task)
+        if crowding:
+            crowding.difference_update(self._awaited_before, (loan.awaited for loan in self.lent.values()))
+        self.skip = dict.fromkeys(crowding, True)
         self._pool.ring()

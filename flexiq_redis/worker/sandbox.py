@@ -66,7 +66,9 @@ class _Sandbox(Lender):
         self._inbox.put(False)
 
     def _obey(self, order: str, detail: Any = None) -> None:
-        if order == "run":
+        if order == "run" and detail[0][0]["task"] not in self._tasks:
+            self._send("unknown")
+        elif order == "run":
             host, task = self._host, self._tasks[detail[0][0]["task"]]
             members = [
                 HeldJob(Kind(host, fields, label.encode(BYTES), task, False), claim, seq, job_id, payload.encode(BYTES))

@@ -154,6 +154,10 @@ class Sandboxes:
             sandbox.tell(["stopping"])
         lender, lent = self._host.lender, 0
         while (message := sandbox.hear()) and message[0] != "reports" and lender:
+            if message[0] == "unknown":
+                logs.about_job(logging.WARNING, job, "waits, as the code on disk no longer has this task")
+                fields, data = claims.released(DEFER_MS)
+                return [[fields, data.decode(BYTES)]] * len(packed), False
             if message[0] == "lend":
                 lent += lender.lend(job, message[1])
             elif lent:

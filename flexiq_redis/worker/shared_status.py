@@ -28,8 +28,10 @@ WITHHELD = 8
 """From the supervisor: how many of its slots are still filled by jobs in the processes that it replaces."""
 REPLACEABLE = 9
 """From the supervisor: when it may next be replaced for a timeout."""
-_ROWS = 10
-_HEADER = 11
+PREDECESSORS = 10
+"""From the supervisor: 1 while processes that it replaces may yet enqueue jobs, or give some back."""
+_ROWS = 11
+_HEADER = 12
 
 WORN, HURT = 1, 2
 

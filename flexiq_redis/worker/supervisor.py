@@ -183,9 +183,9 @@ class Worker:
             self._begin_stop(f"stopping; running jobs have {self._config.grace_seconds:g} s to finish")
         for child in self._children:
             self._watch(child)
-        now = monotonic()
+        now, closing = monotonic(), len(self._unclosed) > len(self._children)
         for succession in self._successions:
-            if succession.needs_child(now):
+            if succession.needs_child(now, closing=closing):
                 self._start_child(succession)
         if os.getpid() == 1:
             reap_orphans()
@@ -226,7 +226,7 @@ class Worker:
             elif app.release != self._link.app.release:  # the code on disk has changed
                 self._link.app = app
                 self._link.scheduler.adopt(app.release)
-            child.tell("go")
+            child.let_go()
 
     def _start_child(self, succession: Succession) -> None:
         try:
@@ -263,7 +263,7 @@ class Worker:
         if child.done:
             if self._config.burst and not child.retired:
                 succession.wanted = False
-        elif child.killed:
+        elif child.killed or (self._stops and not child.opened):  # the same signal may have ended it
             return
         elif child.opened:
             log.error("process %d %s", child.pid, how)

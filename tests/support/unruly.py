@@ -12,9 +12,10 @@ import sys
 import threading
 import time
 import weakref
+from contextlib import suppress
 from dataclasses import dataclass
 
-from flexiq_redis import Backoff, Defer, Queue, Retry, current_job, current_worker
+from flexiq_redis import Backoff, Defer, Queue, ResultTimeout, Retry, current_job, current_worker
 from tests.support.waiting import alive
 from tests.support.workers import gate_is_open, note, pass_gate
 
@@ -344,6 +345,31 @@ def countdown(n):
     return n and 1 + countdown.delay(n - 1).result()
 
 
+@app.task(name="late_whole", max_retries=0)
+def late_whole():
+    pass_gate()
+    return part.delay(1).result()
+
+
+@app.task(name="waits_for", max_retries=0)
+def waits_for(job_id):
+    note("run")
+    app.get_job(job_id).result()
+
+
+@app.task(name="waits_in_thread", max_retries=0)
+async def waits_in_thread(job_id):
+    def wait():
+        while not current_job.cancelled:
+            time.sleep(0.01)
+        time.sleep(0.1)
+        with suppress(ResultTimeout):
+            app.get_job(job_id).result(0.01)
+
+    note("run")
+    await asyncio.to_thread(wait)
+
+
 @app.task(name="waits_for_ever", max_retries=0)
 def waits_for_ever():
     note("run")
@@ -365,3 +391,7 @@ def saves(version, fail=False, wait=False):
     if fail:
         raise OSError("down")
     return version
+
+
+if current_worker and current_worker.isolated:
+    app.registry.pop(os.environ.get("TEST_WITHOUT"), None)

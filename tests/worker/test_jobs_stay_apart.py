@@ -134,6 +134,20 @@ def test_sighup_stops_gracefully_however_often_it_comes(queue, start_worker, jou
     assert (job.result(0), len(journal.read("stopped"))) == (run.pid, 1)
 
 
+def test_a_stop_that_reaches_every_process_while_they_start_is_no_error(queue, start_worker, journal):
+    # As when a service manager's signal arrives before the child has set its handlers.
+    worker = start_worker(env={"TEST_PATCH": "os.kill(os.getppid(), 15); os.kill(os.getpid(), 9)"})
+    assert worker.wait() == 0
+
+
+def test_an_isolated_job_whose_task_has_left_the_code_on_disk_waits_at_no_cost(queue, start_worker, journal):
+    worker = start_worker(env={"TEST_WITHOUT": "own_pid"})
+    job = unruly.own_pid.delay()
+    wait_for(lambda: "no longer has this task" in worker.log)
+    info = wait_for(lambda: (found := job.info()).status == "pending" and found)
+    assert (info.retry_count, info.lost_count) == (0, 0)
+
+
 def test_each_process_knows_which_it_is_and_the_supervisor_imports_nothing(queue, start_worker, journal):
     worker = start_worker(processes=2)
     assert {(entry.index, entry.isolated) for entry in journal.wait("import", count=2)} == {(0, False), (1, False)}

@@ -1,6 +1,8 @@
 """Jobs that wait for other jobs, put themselves off, or are overtaken by a newer one."""
 
+from contextlib import suppress
 from itertools import accumulate
+from subprocess import TimeoutExpired
 
 import pytest
 
@@ -28,6 +30,50 @@ def test_a_waiting_job_times_out_without_costing_its_process(queue, start_worker
     start_worker(concurrency=1)
     assert "JobTimeout: ran longer" in unruly.waits_for_ever.apply_async(timeout=1).join(30).error
     assert [job.result(30) for job in queue.enqueue_many(unruly.pid, [()] * 2)] == [journal.read("run")[0].pid] * 2
+
+
+def test_a_burst_stays_for_what_a_replaced_process_may_yet_enqueue(queue, start_worker, journal):
+    job = unruly.late_whole.delay()
+    worker = start_worker(max_jobs_per_process=1, burst=True)
+    journal.wait("import", count=2)
+    # Time for the replacement to find the queue empty. On a slow machine the test passes without proving anything.
+    with suppress(TimeoutExpired):
+        worker.wait(1)
+    journal.open_gate()
+    assert (job.result(30), worker.wait()) == (1, 0)
+
+
+def test_replaced_processes_do_not_pile_up_with_jobs_that_wait(queue, start_worker, journal):
+    jobs = queue.enqueue_many(unruly.whole, [(n,) for n in range(40)])
+    start_worker(max_jobs_per_process=4, concurrency=4)
+    jobs[0].result(60)
+    assert queue.stats().running < 30
+    assert [job.result(90) for job in jobs] == list(range(40))
+
+
+def test_a_job_in_line_for_a_slot_stops_at_once_when_forced(queue, start_worker, journal):
+    start_worker(concurrency=1)
+    awaited = queue.enqueue("unknown")
+    waiter = unruly.waits_for.delay(awaited.id)
+    (first,) = journal.wait("run")
+    holder = unruly.gated.delay()
+    journal.wait("run", holder)
+    awaited.cancel()
+    waiter.cancel(force=True)
+    assert waiter.join(30).status == "cancelled"
+    journal.open_gate()
+    assert holder.result(30) == first.pid
+
+
+def test_a_wait_in_a_thread_that_outlives_its_job_adds_no_slot(queue, start_worker, journal):
+    start_worker(concurrency=1)
+    waiter = unruly.waits_in_thread.delay(queue.enqueue("unknown").id)
+    journal.wait("run")
+    waiter.cancel(force=True)
+    waiter.join(30)
+    jobs = queue.enqueue_many(unruly.gated, [()] * 2)
+    journal.wait("run", jobs[0])
+    assert queue.stats().running == 1
 
 
 def test_a_deferred_job_spends_no_retry(queue, start_worker, journal):
