@@ -24,7 +24,7 @@ from flexiq_redis.store import claims, jobs
 from flexiq_redis.store.claims import Report
 from flexiq_redis.store.enqueue import INLINE_BYTES
 from flexiq_redis.store.plan import Plan, ReadBlob
-from flexiq_redis.worker import failures, logs
+from flexiq_redis.worker import failures, forks, logs
 from flexiq_redis.worker.held import HeldJob
 
 Call = tuple[Sequence[Any], dict[str, Any]]
@@ -99,6 +99,7 @@ class Attempts:
                 if type(value) not in _NEVER_AWAITABLE and isawaitable(value):
                     value = _finish_on_loop(job, value)
                 elif job.stop and job.stop.put_off:
+                    forks.leave_if_copy(job)
                     raise job.stop_error()
             finally:
                 job.armed = False
@@ -198,6 +199,7 @@ class Attempts:
             job.report = yield from claims.completed_large(data)
 
     def failed(self, job: HeldJob, error: BaseException, begun: bool) -> None:
+        forks.leave_if_copy(job, error)
         ours = issubclass(type(error), JobTimeout | asyncio.CancelledError)
         if (ours and (job.stop or job.cancelled)) or (job.stop and job.stop.put_off):
             stopped = job.stop_error().with_traceback(failures.frames_of(error))

@@ -1,4 +1,4 @@
-"""What jobs do to their process that has to be undone: the programs they start, and changes of directory.
+"""What jobs do to their process: the programs and threads they start, and changes of directory.
 
 Python does not say which thread or task started a program, so the calls that do these things are wrapped.
 """
@@ -6,6 +6,7 @@ Python does not say which thread or task started a program, so the calls that do
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import wraps
@@ -40,6 +41,9 @@ class Footprint:
         self._group = os.getpgrp()
         self._claims: dict[int, int] = {}
         """By a program's id, the claim of the job that started it, or 0."""
+        self._threads: dict[int | None, int] = {}
+        """The same by a thread's id."""
+        threading.Thread.start = self._noting_threads(threading.Thread.start)  # type: ignore[method-assign]
         subprocess.Popen.__init__ = self._noting_programs(subprocess.Popen.__init__)  # type: ignore[method-assign]
         os.chdir, os.fchdir = self._noting_moves(os.chdir), self._noting_moves(os.fchdir)
 
@@ -54,6 +58,22 @@ class Footprint:
                     self._claims.pop(pid, None)
 
         return noted
+
+    def _noting_threads(self, start: Callable[[threading.Thread], None]) -> Any:
+        @wraps(start)
+        def noted(thread: threading.Thread) -> None:
+            start(thread)
+            job = None if thread.name.startswith("flexiq") else running.get()
+            self._threads[thread.ident] = job.claim if job else 0
+            if len(self._threads) > _MAX_REMEMBERED:
+                for ident in self._threads.copy().keys() - sys._current_frames().keys():
+                    self._threads.pop(ident, None)
+
+        return noted
+
+    def has_threads(self, claim: int) -> bool:
+        """Whether a thread that the job started is still there. It takes none of `threading`'s locks."""
+        return any(self._threads.get(ident) == claim for ident in sys._current_frames())
 
     def _noting_moves(self, move: Callable[..., None]) -> Any:
         @wraps(move)

@@ -83,7 +83,8 @@ class Kind:
 class Stop:
     """A job's timeout or forced cancellation, from when it is decided."""
 
-    why: Literal["timeout", "cancel"]
+    why: Literal["timeout", "cancel", "fork"]
+    """The last only in a copy of the process that the job has made."""
     raising: bool = False
     """Another thread is deciding whether to raise JobTimeout in the job's."""
     raised: bool = False

@@ -11,7 +11,7 @@ from contextvars import Context, copy_context
 from queue import SimpleQueue
 from typing import Any
 
-from flexiq_redis.worker import failures, logs, process_table, startup
+from flexiq_redis.worker import failures, forks, logs, process_table, startup
 from flexiq_redis.worker.app import App
 from flexiq_redis.worker.attempt import Attempts
 from flexiq_redis.worker.channel import BYTES, Channel
@@ -86,6 +86,7 @@ class _Sandbox(Lender):
     async def _run_async(self, job: HeldJob) -> None:
         job.runner = asyncio.current_task()
         await self._attempts.arun(job)
+        forks.leave_if_copy(job)
 
     def _run(self, job: HeldJob) -> list[Any]:
         if job.kind.on_loop:

@@ -15,7 +15,7 @@ from queue import SimpleQueue
 
 from flexiq_redis.model.errors import JobTimeout
 from flexiq_redis.store import claims
-from flexiq_redis.worker import logs
+from flexiq_redis.worker import forks, logs
 from flexiq_redis.worker.attempt import Attempts
 from flexiq_redis.worker.clock import monotonic
 from flexiq_redis.worker.event_loop import EventLoop
@@ -171,6 +171,7 @@ class Slots:
         if job.stop is None:
             self.end(job)
             return True
+        forks.leave_if_copy(job)
         job.runner = None
         self.stopped.append(job)
         return False

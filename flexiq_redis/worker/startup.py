@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from flexiq_redis.client.current import current_worker
+from flexiq_redis.worker import forks
 from flexiq_redis.worker.channel import Channel
 from flexiq_redis.worker.config import WorkerConfig
 from flexiq_redis.worker.footprint import Footprint, refuse_green_threads
@@ -26,6 +27,7 @@ def begin(descriptor: int, *, isolated: bool) -> tuple[Channel, WorkerConfig, st
         after_in_parent=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS),
         after_in_child=_heed_signals,
     )
+    os.register_at_fork(after_in_child=forks.mark_copy)
     # This group is in the terminal's background, so a program that prompted there would suspend all of it.
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         fcntl.ioctl(terminal, termios.TIOCNOTTY)

@@ -140,7 +140,8 @@ class Watchdog:
     def _clear_up(self) -> None:
         """Lets stopped jobs be reported once their threads and programs are gone.
 
-        A stray program cannot be told from a neighbour's, so it goes when the supervisor kills the process.
+        A stray program cannot be told from a neighbour's, and a thread cannot be killed, so they go when the
+        supervisor kills the process.
         """
         slots = self._slots
         while slots.stopped:
@@ -148,7 +149,8 @@ class Watchdog:
         waiting, self._clearing = self._programs(self._clearing), []
         for job, programs, strays in waiting:
             process_table.kill(programs)
-            if programs or strays or slots.event_loop.has_calls(job):
+            threads = job.stop and job.stop.raised and self._footprint.has_threads(job.claim)
+            if programs or strays or threads or slots.event_loop.has_calls(job):
                 self._clearing.append(job)
             else:
                 slots.clear(job)

@@ -143,6 +143,13 @@ async def astarts(_):
     await (await asyncio.create_subprocess_shell(f"{earlier_programs()}; wait")).wait()
 
 
+@app.task(name="starts_thread", **ONCE_MORE)
+def starts_thread():
+    note("attempt")
+    threading.Thread(target=time.sleep, args=(3600,)).start()
+    spins()
+
+
 @app.task(name="runs_program")
 def runs_program():
     program = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
@@ -184,6 +191,21 @@ def runs(code):
 
 
 runs_isolated = app.task(name="runs_isolated", isolated=True, max_retries=0)(runs.function)
+
+
+@app.task(name="forks", max_retries=0)
+def forks(code):
+    if copy := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])
+    return exec(code)
+
+
+@app.task(name="aforks", max_retries=0)
+async def aforks(code):
+    return forks(code)
+
+
+FORKING = [forks, aforks, *(app.task(name=f"own_{one.name}", isolated=True)(one.function) for one in (forks, aforks))]
 
 
 class Mute(Exception):

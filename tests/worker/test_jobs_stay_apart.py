@@ -67,6 +67,12 @@ for module in list(sys.modules.values()):
     assert unruly.pid.delay().result(30)
 
 
+def test_a_forked_copy_ends_where_its_task_does(queue, start_worker):
+    start_worker()
+    for task in unruly.FORKING:
+        assert [task.delay(code).result(30) for code in ("pass", "sys.exit(3)", "1 / 0")] == [0, 3, 1]
+
+
 def test_a_job_that_prompts_on_the_terminal_does_not_suspend_the_others(queue, journal):
     terminal, theirs = pty.openpty()
     worker = subprocess.Popen(

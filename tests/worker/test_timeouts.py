@@ -87,6 +87,19 @@ def test_an_attempts_programs_are_gone_before_its_retry(queue, start_worker, jou
     assert "JobTimeout" in job.join(30).error
 
 
+def test_an_attempts_threads_are_gone_before_its_retry(queue, start_worker, journal):
+    worker = start_worker()
+    neighbour = unruly.gated.delay()
+    (first,) = journal.wait("run")
+    job = unruly.starts_thread.delay()
+    wait_for(lambda: "had to be interrupted" in worker.log)
+    assert unruly.pid.delay().result(30) != first.pid
+    assert (job.info().status, job.info().retry_count) == ("running", 0)
+    journal.open_gate()
+    journal.wait("attempt", count=2)
+    assert (alive(first.pid), neighbour.result(30)) == (False, first.pid)
+
+
 def test_a_forced_stop_kills_the_jobs_programs_and_not_a_neighbours(queue, start_worker, journal):
     start_worker()
     job = unruly.starts.apply_async(("session",), timeout=300)
