@@ -8,11 +8,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from flexiq_redis.client.consumer import Claim
     from flexiq_redis.client.current import RunningJob, current_job, current_worker
-    from flexiq_redis.client.flows import Flow, FlowHandle, chain, chord, group
     from flexiq_redis.client.hooks import Middleware, OutgoingJob
     from flexiq_redis.client.job import Job
-    from flexiq_redis.client.queue import Queue
     from flexiq_redis.client.task import Task
+    from flexiq_redis.features.flows.front import Flow, FlowHandle, chain, chord, group
+    from flexiq_redis.features.schedules.values import Schedule
+    from flexiq_redis.features.workflows.run import Run
+    from flexiq_redis.features.workflows.values import RunEvent, RunFailed, RunInfo, RunStatus
+    from flexiq_redis.model.action import Action
     from flexiq_redis.model.errors import (
         Defer,
         DuplicateJob,
@@ -45,10 +48,8 @@ if TYPE_CHECKING:
     from flexiq_redis.model.job import Event, EventType, JobInfo, JobStatus, Notice, Outcome, Waiting
     from flexiq_redis.model.limits import BatchSettings, QueueSettings, Quota, Retention, TaskSettings
     from flexiq_redis.model.options import Backoff, JobSpec
-    from flexiq_redis.model.schedule import Schedule
     from flexiq_redis.model.webhook import Webhook
-    from flexiq_redis.model.workflow import Action, RunEvent, RunFailed, RunInfo, RunStatus
-    from flexiq_redis.workflows.run import Run
+    from flexiq_redis.queue import Queue
 
 __all__ = [
     "Action",
@@ -119,20 +120,21 @@ __all__ = [
 # Searched in turn, the lightest first. Names load on first use, so that `flexiq-redis --help` starts at once.
 _MODULES = (
     "model.errors",
+    "model.action",
     "model.job",
     "model.limits",
     "model.options",
-    "model.schedule",
+    "features.schedules.values",
     "model.webhook",
-    "model.workflow",
+    "features.workflows.values",
     "client.current",
     "client.hooks",
     "client.job",
     "client.consumer",
-    "client.flows",
+    "features.flows.front",
     "client.task",
-    "client.queue",
-    "workflows.run",
+    "queue",
+    "features.workflows.run",
 )
 
 if not TYPE_CHECKING:

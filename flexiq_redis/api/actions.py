@@ -15,9 +15,9 @@ from flexiq_redis.api.enqueue import accept_encoded
 from flexiq_redis.api.message import Message
 from flexiq_redis.api.registry import READERS, NoParams, Params, Scope, operation
 from flexiq_redis.client.actions import as_call
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import InvalidRequest, JobNotFound, RedisUnavailable, ResultTimeout
 from flexiq_redis.model.ids import new_id
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

@@ -9,13 +9,13 @@ from flexiq_redis.api.authorization import Access, Place, Screened
 from flexiq_redis.api.message import Int64, Message, Prefixed
 from flexiq_redis.api.registry import converting
 from flexiq_redis.api.wire import NULL
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model import job as model
 from flexiq_redis.model import reports
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import DuplicateJob, FlexiqError, JobNotFound, KeyMissing, UndecodablePayload
 from flexiq_redis.model.job import JobInfo, Page
 from flexiq_redis.model.tokens import ScopeDenied
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Emit, Plan
 
 JobStatus = Annotated[model.JobStatus, Prefixed("JOB_STATUS")]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from flexiq_redis.api.message import Message
 from flexiq_redis.api.registry import Params, Scope, operation
-from flexiq_redis.client.queue import Queue
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from flexiq_redis.api.message import ByName, Kind, Message, Nested, Repeated, fields_of, per_class
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import JobNotFound
 from flexiq_redis.model.tokens import Grant, ScopeDenied, Token
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

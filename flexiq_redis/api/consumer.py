@@ -14,10 +14,10 @@ from flexiq_redis.api.enqueue import accept_encoded
 from flexiq_redis.api.jobs import MAX_IDS
 from flexiq_redis.api.message import Int64, Message
 from flexiq_redis.api.registry import Params, Scope, operation
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.codec import Codec, is_sealed
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.units import to_ms
+from flexiq_redis.queue import Queue
 from flexiq_redis.store import claims
 from flexiq_redis.store.enqueue import INLINE_BYTES
 from flexiq_redis.store.plan import Plan

@@ -16,9 +16,9 @@ from flexiq_redis.api.answers import KEY_IS_HELD
 from flexiq_redis.api.authorization import Access
 from flexiq_redis.api.message import Message
 from flexiq_redis.api.registry import Handler, Operation, Params, converting
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import DuplicateJob
 from flexiq_redis.model.tokens import ReadOnly, Token
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.audit import Actor, actor
 from flexiq_redis.store.plan import Plan, Request
 from flexiq_redis.transport.stepper import relay

@@ -15,8 +15,8 @@ from flexiq_redis.api.answers import (
 from flexiq_redis.api.jobs import Ids, Listing, Matching, OneJob, Where
 from flexiq_redis.api.message import Int64, Message
 from flexiq_redis.api.registry import Scope, operation
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model import reports
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

@@ -17,7 +17,6 @@ from flexiq_redis.api.answers import (
 from flexiq_redis.api.authorization import Access, Place, Touches
 from flexiq_redis.api.options import Call, JobParams
 from flexiq_redis.api.registry import Params, Scope, operation
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.codec import Codec, is_sealed
 from flexiq_redis.model.errors import (
     DuplicateJob,
@@ -31,6 +30,7 @@ from flexiq_redis.model.errors import (
 from flexiq_redis.model.ids import new_id
 from flexiq_redis.model.keyring import missing_key
 from flexiq_redis.model.options import JobOptions
+from flexiq_redis.queue import Queue
 from flexiq_redis.store import holders, views
 from flexiq_redis.store.enqueue import MAX_JOBS, Draft, Template, Verdict, chunks
 from flexiq_redis.store.jobs import ping

@@ -12,9 +12,9 @@ from flexiq_redis.api.jobs import Ids
 from flexiq_redis.api.message import Int64, Prefixed
 from flexiq_redis.api.registry import READERS, Params, converting, operation
 from flexiq_redis.client.events import QueueTail, follow_jobs
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model import job as model
 from flexiq_redis.model.errors import JobNotFound
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

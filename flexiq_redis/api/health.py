@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from flexiq_redis.api.message import Message, Prefixed
 from flexiq_redis.api.registry import NoParams, Params, Scope, operation
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.health import Health, Level, Role
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

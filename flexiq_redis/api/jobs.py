@@ -16,8 +16,8 @@ from flexiq_redis.api.answers import (
 from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.registry import READERS, Params, Scope, operation
 from flexiq_redis.client.jobs import Filter
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import InvalidRequest, ResultTimeout
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 MAX_IDS = 10_000

@@ -8,9 +8,9 @@ from flexiq_redis.api.message import Int64, Message
 from flexiq_redis.api.queues import AnyQueue, OneQueue
 from flexiq_redis.api.registry import NoParams, Params, Scope, operation
 from flexiq_redis.api.settings import LIFTED, Merge, RateText, lifted, parts, settings_from
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model import limits
 from flexiq_redis.model.limits import BatchSettings, Change
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

@@ -10,8 +10,8 @@ from flexiq_redis.api.options import Retries
 from flexiq_redis.api.queues import OneQueue, OneTask
 from flexiq_redis.api.registry import Params, Scope, operation
 from flexiq_redis.api.settings import LIFTED, Merge, RateText, lifted, parts, settings_from
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.limits import Change, QueueSettings, TaskSettings
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

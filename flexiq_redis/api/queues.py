@@ -7,9 +7,9 @@ from typing import Self
 from flexiq_redis.api.authorization import Place, Touches
 from flexiq_redis.api.message import Int64, Message
 from flexiq_redis.api.registry import READERS, Params, Scope, operation
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model import reports
 from flexiq_redis.model.names import queue_name
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

@@ -13,9 +13,9 @@ from typing import Any, Literal, Self, TypeVar, get_args, get_type_hints
 from flexiq_redis.api.authorization import EVERYTHING, Access, Touches
 from flexiq_redis.api.decoding import parse
 from flexiq_redis.api.message import Message
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import NotFound
 from flexiq_redis.model.tokens import Scope as Scope
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Emit, Plan
 from flexiq_redis.transport.stepper import relay
 

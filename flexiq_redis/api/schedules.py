@@ -14,14 +14,14 @@ from flexiq_redis.api.enqueue import accept_encoded
 from flexiq_redis.api.message import Int64, Message
 from flexiq_redis.api.options import Call, TickParams
 from flexiq_redis.api.registry import Params, Scope, operation
-from flexiq_redis.client.queue import Queue
-from flexiq_redis.client.schedules import within_limit
-from flexiq_redis.model import schedule as model
-from flexiq_redis.model.cron import Cron
+from flexiq_redis.features.schedules import plans as schedules
+from flexiq_redis.features.schedules import values as model
+from flexiq_redis.features.schedules.cron import Cron
+from flexiq_redis.features.schedules.front import within_limit
+from flexiq_redis.features.schedules.values import Overlap, TickOptions
 from flexiq_redis.model.errors import InvalidRequest, NotFound
-from flexiq_redis.model.schedule import Overlap, TickOptions
 from flexiq_redis.model.tokens import ScopeDenied
-from flexiq_redis.store import schedules
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

@@ -7,9 +7,9 @@ from itertools import islice
 from flexiq_redis.api.answers import Enqueued, Job
 from flexiq_redis.api.enqueue import Drafter, NewJob, enqueue_one, read_back
 from flexiq_redis.client.coalescer import Coalescer
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import FlexiqError
 from flexiq_redis.model.job import JobStatus
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.audit import Actor, acting_as, actor
 from flexiq_redis.store.enqueue import Draft, Template
 from flexiq_redis.store.plan import Plan

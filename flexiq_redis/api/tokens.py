@@ -7,8 +7,8 @@ from typing import Annotated, Self
 
 from flexiq_redis.api.message import Message, Prefixed
 from flexiq_redis.api.registry import NoParams, Params, Scope, operation
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model import tokens
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Self
 
 from flexiq_redis.api.answers import readable_value
 from flexiq_redis.api.message import Message, Prefixed
-from flexiq_redis.model import workflow as model
+from flexiq_redis.features.workflows import values as model
+from flexiq_redis.features.workflows.machine import route
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.options import Strategy
-from flexiq_redis.workflows.machine import route
 
 RunStatus = Annotated[model.RunStatus, Prefixed("RUN_STATUS")]
 

@@ -17,9 +17,9 @@ from flexiq_redis.api.workflow_answers import (
     WorkflowList,
     WorkflowVersions,
 )
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import InvalidRequest, ResultTimeout
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 Encoded = Annotated[bytes | None, "The value, already encoded and perhaps sealed, in place of data"]

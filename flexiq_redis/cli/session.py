@@ -13,8 +13,8 @@ from flexiq_redis.cli.backends import Backend
 from flexiq_redis.cli.rendering import output
 
 if TYPE_CHECKING:
-    from flexiq_redis.client.queue import Queue
     from flexiq_redis.client.settings import Settings
+    from flexiq_redis.queue import Queue
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -74,7 +74,7 @@ class Session:
 
             queue = load_queue(self.app)
         else:
-            from flexiq_redis.client.queue import Queue
+            from flexiq_redis.queue import Queue
 
             queue = Queue()
         queue.core.reconfigure(self.settings)

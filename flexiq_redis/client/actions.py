@@ -9,10 +9,10 @@ from flexiq_redis.client.core import Core, Subject, sync_and_async
 from flexiq_redis.client.job import Job
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.model import names
+from flexiq_redis.model.action import Action
 from flexiq_redis.model.errors import InvalidRequest, NotFound
 from flexiq_redis.model.job import JobInfo
 from flexiq_redis.model.units import Duration, to_ms
-from flexiq_redis.model.workflow import Action
 from flexiq_redis.store import actions, jobs, reports, settings
 from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields, Plan, given

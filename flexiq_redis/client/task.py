@@ -7,10 +7,10 @@ from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack, cast
 
 from flexiq_redis.client import callables
-from flexiq_redis.client.flows import Signature
 from flexiq_redis.client.job import Job
 from flexiq_redis.client.origin import Origin
 from flexiq_redis.client.producer import Producer, Sender
+from flexiq_redis.features.flows.front import Signature
 from flexiq_redis.model import names
 from flexiq_redis.model.codec import module_name
 from flexiq_redis.model.errors import InvalidRequest, Reject, Retry

@@ -11,8 +11,8 @@ from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 from flexiq_redis import __version__
 from flexiq_redis.client.current import RunningJob
 from flexiq_redis.client.hooks import Middleware, OutgoingJob
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import Defer, JobCancelled, Retry
+from flexiq_redis.queue import Queue
 
 _attempt: ContextVar[tuple[RunningJob, Span, Token[Context]] | None] = ContextVar("flexiq_span", default=None)
 _instrumented: WeakSet[Queue] = WeakSet()

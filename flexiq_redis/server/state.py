@@ -8,10 +8,10 @@ from typing import Any
 
 from flexiq_redis.api.dispatch import Dispatcher
 from flexiq_redis.api.shared_enqueues import SharedEnqueues
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
 from flexiq_redis.model.tokens import TRUST_SECONDS, Token
+from flexiq_redis.queue import Queue
 from flexiq_redis.store import tokens
 
 log = logging.getLogger("flexiq_redis.server")

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from flexiq_redis.model.workflow import Action
+from flexiq_redis.model.action import Action
 from flexiq_redis.store.plan import Fields, Plan, call
 
 

@@ -115,7 +115,7 @@ def _advance_runs(reply: Fields, codec: Codec) -> Plan[bool]:
     """A consumer may be all that serves a workflow, so it moves due runs on. Returns whether it moved any."""
     if not reply.get("advance"):
         return False
-    return bool((yield from resolve_name("flexiq_redis.workflows.advance:carry_out")(codec)))
+    return bool((yield from resolve_name("flexiq_redis.features.workflows.advance:carry_out")(codec)))
 
 
 def claim(

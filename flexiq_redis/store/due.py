@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
+from flexiq_redis.features.workflows.plans import Snapshot
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.store.plan import Fields, Plan, Pop, given, request
-from flexiq_redis.store.runs import Snapshot
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,10 @@ from typing import Any
 from flexiq_redis.client.core import Core
 from flexiq_redis.client.job import Job, failure
 from flexiq_redis.client.producer import Sender
-from flexiq_redis.client.queue import AnyTask, Queue
 from flexiq_redis.client.settings import Settings
 from flexiq_redis.model.names import BUILT_IN
 from flexiq_redis.model.units import from_ms
+from flexiq_redis.queue import AnyTask, Queue
 from flexiq_redis.store.enqueue import Draft, Template, Verdict
 from flexiq_redis.store.plan import Plan
 from flexiq_redis.testing.memory import Memory, Record

@@ -8,8 +8,8 @@ from contextvars import copy_context
 from typing import Any, TypeVar, cast
 
 from flexiq_redis.client.current import RunningJob, running
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import JobTimeout, ResultTimeout
+from flexiq_redis.queue import Queue
 from flexiq_redis.store import claims
 from flexiq_redis.store.plan import Plan
 from flexiq_redis.testing.memory import LEASE, Memory, Record

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.client.settings import Settings
 from flexiq_redis.model.errors import ResultTimeout
 from flexiq_redis.model.units import Duration, to_ms
+from flexiq_redis.queue import Queue
 from flexiq_redis.transport.local import LocalRedis
 from flexiq_redis.worker import Worker, WorkerConfig
 from flexiq_redis.worker.app import load_queue

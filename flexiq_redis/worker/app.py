@@ -12,10 +12,10 @@ from pkgutil import resolve_name
 from typing import Any
 
 from flexiq_redis.client.consumer import weighted
-from flexiq_redis.client.flows import COLLECT
-from flexiq_redis.client.queue import AnyTask, Queue
 from flexiq_redis.client.task import Task
+from flexiq_redis.features.flows.front import COLLECT
 from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.queue import AnyTask, Queue
 from flexiq_redis.worker.config import WorkerConfig
 from flexiq_redis.worker.footprint import refuse_green_threads
 

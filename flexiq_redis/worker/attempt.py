@@ -7,7 +7,6 @@ from inspect import isawaitable
 from typing import Any
 
 from flexiq_redis.client.current import running
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import (
     Defer,
     FlexiqError,
@@ -20,6 +19,7 @@ from flexiq_redis.model.errors import (
     UndecodablePayload,
 )
 from flexiq_redis.model.units import to_ms
+from flexiq_redis.queue import Queue
 from flexiq_redis.store import claims, jobs
 from flexiq_redis.store.claims import Report
 from flexiq_redis.store.enqueue import INLINE_BYTES

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import orjson
 
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.client.settings import Settings
 from flexiq_redis.model import names
-from flexiq_redis.store.releases import Release
+from flexiq_redis.queue import Queue
 from flexiq_redis.worker.app import App
 from flexiq_redis.worker.channel import BYTES
+from flexiq_redis.worker.releases import Release
 
 ROLLBACK_SECONDS = 60.0
 

@@ -6,22 +6,24 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from time import monotonic
 
-from flexiq_redis.client.queue import Queue
+from flexiq_redis.features.schedules import plans as schedules
+from flexiq_redis.features.workflows.plans import Snapshot
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import FlexiqError, RedisFull, RedisUnavailable
-from flexiq_redis.store import due, releases, schedules
+from flexiq_redis.queue import Queue
+from flexiq_redis.store import due
 from flexiq_redis.store.plan import Plan
-from flexiq_redis.store.releases import Release, Standing
-from flexiq_redis.store.runs import Snapshot
 from flexiq_redis.transport.runner import Transport
+from flexiq_redis.worker import releases
 from flexiq_redis.worker.logs import log
+from flexiq_redis.worker.releases import Release, Standing
 
 _SAFETY_NET_SECONDS = 5.0
 _RETRY_SECONDS = 0.25
 _PARTING_SECONDS = 1.0
 # Redis times blocking commands out only this often, so the end of a wait is slept here.
 _COARSE_SECONDS = 0.11
-_ADVANCE = "flexiq_redis.workflows.advance:advance"
+_ADVANCE = "flexiq_redis.features.workflows.advance:advance"
 
 
 class Scheduler:

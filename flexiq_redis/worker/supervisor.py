@@ -13,8 +13,8 @@ from queue import Empty
 from typing import Any
 
 from flexiq_redis import __version__
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import FlexiqError, error_for
+from flexiq_redis.queue import Queue
 from flexiq_redis.store import jobs, leases
 from flexiq_redis.store.leases import News
 from flexiq_redis.store.plan import Fields, Plan

@@ -12,8 +12,8 @@ from flexiq_redis.api.message import Message, fields_of
 from flexiq_redis.api.registry import find
 from flexiq_redis.api.schedules import NewSchedule
 from flexiq_redis.cli import main
+from flexiq_redis.features.schedules.values import TickOptions
 from flexiq_redis.model.options import JobOptions
-from flexiq_redis.model.schedule import TickOptions
 from flexiq_redis.model.tokens import ReadOnly, ScopeDenied
 from flexiq_redis.store.audit import actor
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from flexiq_redis.model.cron import Cron
+from flexiq_redis.features.schedules.cron import Cron
 from flexiq_redis.model.errors import InvalidRequest
 
 CHANGES = [

@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from flexiq_redis import InvalidRequest, NotFound, PayloadTooLarge, Queue, QueueFull, Quota, TaskSettings
-from flexiq_redis.store import due, schedules
+from flexiq_redis.features.schedules import plans as schedules
+from flexiq_redis.store import due
 from flexiq_redis.worker.description import release_of
 from flexiq_redis.worker.scheduler import Scheduler
 from tests.support.clock import set_time, take_over

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from flexiq_redis import InvalidRequest, NotFound, WrongState
-from flexiq_redis.workflows.definition import parse
+from flexiq_redis.features.workflows.definition import parse
 
 ORDER = (Path(__file__).parents[2] / "examples/order/order.yaml").read_text()
 HEAD = "kind: Workflow\nname: w\nversion: 1.10\n"

@@ -8,7 +8,7 @@ from flexiq_redis.api.dispatch import Dispatcher
 from flexiq_redis.api.encoding import encode
 from flexiq_redis.api.registry import find
 from flexiq_redis.api.wire import Document
-from flexiq_redis.client.queue import Queue
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.plan import Plan
 
 

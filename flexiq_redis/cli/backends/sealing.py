@@ -95,9 +95,9 @@ class Sealing:
 
     def _check_signal(self, signal: Document) -> None:
         """A server cannot see a sealed signal's outcome, and one with no transition would fail the run."""
-        from flexiq_redis.workflows import values
+        from flexiq_redis.features.workflows import run_data
 
-        outcome = values.outcome_of(values.load(b64decode(signal["encodedData"]), self._codec)) or "success"
+        outcome = run_data.outcome_of(run_data.load(b64decode(signal["encodedData"]), self._codec)) or "success"
         steps = self._inner.call("workflows.status", {"id": signal["id"]})["run"]["definition"]["steps"]
         takers = [step for step in steps if (step["kind"], step["target"]) == ("signal", signal["name"])]
         known = {way for step in takers for way in step["transitions"]}

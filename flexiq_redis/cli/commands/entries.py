@@ -12,8 +12,8 @@ from flexiq_redis.api.enqueue import Drafter, NewJob
 from flexiq_redis.api.wire import Document, camel
 from flexiq_redis.cli.commands.enqueue import split_payload
 from flexiq_redis.cli.flags import read_json, read_text
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.queue import Queue
 
 MAX_LINE = 64 * 2**20
 _BLOCK_BYTES = 256 * 2**10

@@ -12,8 +12,8 @@ from flexiq_redis.cli.commands.workflows import follow_run
 from flexiq_redis.cli.flags import queue_option
 from flexiq_redis.cli.rendering.output import note, print_json_lines, say, word
 from flexiq_redis.cli.session import Session
+from flexiq_redis.features.workflows.values import is_run_id
 from flexiq_redis.model.errors import JobNotFound
-from flexiq_redis.model.workflow import is_run_id
 
 _TYPES = (
     *("enqueued", "scheduled", "ready", "started", "progress", "completed", "retrying"),

@@ -19,8 +19,8 @@ from flexiq_redis.cli.rendering.output import Column, clip, note, print_fields, 
 from flexiq_redis.cli.rendering.views import as_json
 from flexiq_redis.cli.session import Session
 from flexiq_redis.cli.waiting import stretches, wait_options
+from flexiq_redis.features.workflows.values import RunFailed
 from flexiq_redis.model.errors import InvalidRequest, ResultTimeout
-from flexiq_redis.model.workflow import RunFailed
 
 _EXAMPLE_ID = "run-01a08c9f-4946-70c3-ac34-a47e42e63bf8"
 _UNENDED = ("running", "waiting")

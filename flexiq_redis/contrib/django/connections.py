@@ -9,8 +9,8 @@ from django import db
 
 from flexiq_redis.client.current import RunningJob
 from flexiq_redis.client.hooks import Middleware
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.model.errors import JobTimeout
+from flexiq_redis.queue import Queue
 
 
 def _with_own_thread(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:

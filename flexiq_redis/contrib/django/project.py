@@ -6,9 +6,9 @@ from typing import Any
 
 from django.conf import settings
 
-from flexiq_redis.client.queue import Queue
 from flexiq_redis.contrib.django.connections import Tidy
 from flexiq_redis.model.options import check_known
+from flexiq_redis.queue import Queue
 
 
 def _lowered(setting: Mapping[str, Any]) -> dict[str, Any]:

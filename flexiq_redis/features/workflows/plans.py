@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import orjson
 
+from flexiq_redis.features.workflows.values import WorkflowVersions
 from flexiq_redis.model.errors import InvalidRequest
-from flexiq_redis.model.workflow import WorkflowVersions
 from flexiq_redis.store import audit, enqueue, scripts
 from flexiq_redis.store.enqueue import Draft
 from flexiq_redis.store.plan import FIRST_BODY, Fields, Plan, Request, call, given

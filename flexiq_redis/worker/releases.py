@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from flexiq_redis.store import jobs, schedules
+from flexiq_redis.features.schedules import plans as schedules
+from flexiq_redis.store import jobs
 from flexiq_redis.store.plan import Fields, Plan, call
 
 

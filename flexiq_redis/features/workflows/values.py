@@ -1,9 +1,9 @@
-"""Actions, workflows and their runs, as they were when they were read."""
+"""Workflows and their runs, as they were when they were read."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -41,21 +41,6 @@ TERMINALS = {
     "flo.Cancelled": RunStatus.CANCELLED,
     "flo.TimedOut": RunStatus.TIMED_OUT,
 }
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Action:
-    """A task that can be invoked. None stands for an option that is left to the default."""
-
-    name: str
-    queue: str
-    timeout: timedelta | None
-    max_retries: int | None
-    description: str | None
-    registered: bool
-    """Whether `actions.register` defined it, and not only a worker's code."""
-    workers: tuple[str, ...] = ()
-    """The running workers that would take it."""
 
 
 @dataclass(frozen=True, slots=True)

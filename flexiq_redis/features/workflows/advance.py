@@ -1,12 +1,12 @@
 """Moves runs on. Supervisors, shell consumers and readers all do this, so a run needs no process of its own."""
 
+from flexiq_redis.features.workflows import catalogue, plans
+from flexiq_redis.features.workflows.machine import Machine
+from flexiq_redis.features.workflows.plans import Snapshot
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import FlexiqError, KeyMissing, RedisUnavailable
-from flexiq_redis.store import due, runs
+from flexiq_redis.store import due
 from flexiq_redis.store.plan import Plan
-from flexiq_redis.store.runs import Snapshot
-from flexiq_redis.workflows import catalogue
-from flexiq_redis.workflows.machine import Machine
 
 _MAX_ROUNDS = 20
 
@@ -22,15 +22,15 @@ def advance(run: Snapshot, codec: Codec, *, taken: bool = True) -> Plan[bool]:
         raise
     except Exception as error:  # a missing key, say; one run that cannot move must not hold up the others
         if taken:
-            yield from runs.postpone(run, str(error) if isinstance(error, FlexiqError) else type(error).__name__)
+            yield from plans.postpone(run, str(error) if isinstance(error, FlexiqError) else type(error).__name__)
         elif isinstance(error, KeyMissing):
             raise
         return False
     if decision:
-        return (yield from runs.advance(run, decision))
+        return (yield from plans.advance(run, decision))
     if taken:
         visit = run.state.get("visit", {})
-        yield from runs.rest(run, visit.get("retry_at") or visit.get("deadline"))
+        yield from plans.rest(run, visit.get("retry_at") or visit.get("deadline"))
     return False
 
 

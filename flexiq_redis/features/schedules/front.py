@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Unpack
 from flexiq_redis.client.core import Core, Subject, sync_and_async
 from flexiq_redis.client.job import Job
 from flexiq_redis.client.producer import Producer, check_call
+from flexiq_redis.features.schedules import plans
+from flexiq_redis.features.schedules.cron import Cron
+from flexiq_redis.features.schedules.plans import Definition
+from flexiq_redis.features.schedules.values import Overlap, Schedule, TickOptions
 from flexiq_redis.model import names
 from flexiq_redis.model.codec import Codec
-from flexiq_redis.model.cron import Cron
 from flexiq_redis.model.errors import InvalidRequest, PayloadTooLarge
 from flexiq_redis.model.options import check_known
-from flexiq_redis.model.schedule import Overlap, Schedule, TickOptions
-from flexiq_redis.store import schedules
 from flexiq_redis.store.enqueue import INLINE_BYTES
 from flexiq_redis.store.plan import Plan
-from flexiq_redis.store.schedules import Definition
 
 if TYPE_CHECKING:
     from flexiq_redis.client.task import Task
@@ -113,31 +113,31 @@ class Schedules(Subject):
         definition = self.define(name, task, Cron(cron, timezone), overlap, catch_up, options)
         payload = within_limit(name, self.core.codec.encode_call(args, kwargs))
         check_call(definition.template, args, kwargs)
-        return schedules.put(definition, payload)
+        return plans.put(definition, payload)
 
     def plan_get(self, name: str) -> Plan[Schedule]:
-        return schedules.read(_name(name))
+        return plans.read(_name(name))
 
     def plan_list(self, *, queue: str | None = None, task: str | None = None) -> Plan[Sequence[Schedule]]:
         queue = None if queue is None else names.queue_name(queue)
         task = None if task is None else names.task_name(task)
-        found = yield from schedules.read_all()
+        found = yield from plans.read_all()
         return [one for one in found if task in (None, one.task) and queue in (None, one.queue)]
 
     def plan_pause(self, name: str) -> Plan[Schedule]:
-        return schedules.change("pause", _name(name))
+        return plans.change("pause", _name(name))
 
     def plan_resume(self, name: str) -> Plan[Schedule]:
         """The ticks that passed during the pause are not made up for."""
-        return schedules.resume(_name(name))
+        return plans.resume(_name(name))
 
     def plan_trigger(self, name: str) -> Plan[Job[Any]]:
         """Enqueues one job now, even if the schedule is paused, and leaves its ticks as they are."""
-        return Job(self.core, (yield from schedules.trigger(_name(name))))
+        return Job(self.core, (yield from plans.trigger(_name(name))))
 
     def plan_delete(self, name: str) -> Plan[Schedule]:
         """A schedule that the code declares returns with the app's next release."""
-        return schedules.change("delete", _name(name))
+        return plans.change("delete", _name(name))
 
     put, aput = sync_and_async(plan_put)
     get, aget = sync_and_async(plan_get)

@@ -5,8 +5,8 @@ from hashlib import sha256
 
 import orjson
 
-from flexiq_redis.model.workflow import RunStatus, Step, StepRetry, Workflow
-from flexiq_redis.store import runs
+from flexiq_redis.features.workflows import plans
+from flexiq_redis.features.workflows.values import RunStatus, Step, StepRetry, Workflow
 from flexiq_redis.store.plan import Plan
 
 _MAX_CACHED = 256
@@ -17,12 +17,12 @@ def save(workflow: Workflow) -> Plan[bool]:
     """Returns False if this version was already stored."""
     document = asdict(workflow)
     digest = sha256(orjson.dumps(document, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
-    return runs.create(workflow.name, workflow.version, digest, orjson.dumps(document))
+    return plans.create(workflow.name, workflow.version, digest, orjson.dumps(document))
 
 
 def load(digest: str) -> Plan[Workflow]:
     if (workflow := _cache.get(digest)) is None:
-        stored = orjson.loads((yield from runs.definition(digest)))
+        stored = orjson.loads((yield from plans.definition(digest)))
         steps = {
             name: Step(**step | {"retry": step["retry"] and StepRetry(**step["retry"])})
             for name, step in stored["steps"].items()

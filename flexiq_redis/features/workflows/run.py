@@ -8,17 +8,16 @@ from typing import Any
 from flexiq_redis.client.core import Core, sync_and_async, sync_and_async_stream
 from flexiq_redis.client.current import without_slot
 from flexiq_redis.client.job import deadline_in
+from flexiq_redis.features.workflows import catalogue, plans, report, run_data
+from flexiq_redis.features.workflows.advance import advance, carry_out
+from flexiq_redis.features.workflows.machine import Machine, route
+from flexiq_redis.features.workflows.plans import Reading
+from flexiq_redis.features.workflows.values import RunEvent, RunFailed, RunInfo, RunStatus
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, KeyMissing, RedisRefused, RedisUnavailable, ResultTimeout
 from flexiq_redis.model.units import Duration
-from flexiq_redis.model.workflow import RunEvent, RunFailed, RunInfo, RunStatus
-from flexiq_redis.store import runs
 from flexiq_redis.store.plan import Emit, Plan, Sleep
-from flexiq_redis.store.runs import Reading
 from flexiq_redis.transport.subscription import Blocking, Subscription
-from flexiq_redis.workflows import catalogue, report, values
-from flexiq_redis.workflows.advance import advance, carry_out
-from flexiq_redis.workflows.machine import Machine, route
 
 _MAX_ADVANCES = 200
 _NEEDS_KEY = "it is encrypted, so its next step waits for a worker that has the key"
@@ -44,7 +43,7 @@ class Run:
 
     def _read(self, *, visits: bool = False, after: int | None = None) -> Plan[Reading]:
         """First takes any step that is due, as no worker may be running."""
-        reading = yield from runs.read(self.id, visits=visits, after=after)
+        reading = yield from plans.read(self.id, visits=visits, after=after)
         with suppress(RedisRefused):  # a user who may only read
             for _ in range(_MAX_ADVANCES):
                 seen = reading.run
@@ -53,7 +52,7 @@ class Run:
                         break
                 except KeyMissing:
                     return replace(reading, problem=reading.problem or _NEEDS_KEY)
-                reading = yield from runs.read(self.id, visits=visits, after=after)
+                reading = yield from plans.read(self.id, visits=visits, after=after)
                 if reading.run.revision == seen.revision:
                     break
         return reading
@@ -68,31 +67,31 @@ class Run:
         return self.plan_signal_encoded(name, self.core.codec.encode_value(data))
 
     def plan_signal_encoded(self, name: str, body: bytes) -> Plan[RunInfo]:
-        name, body = names.text_name(name, "a signal's type"), values.within_limit(body, "the signal's data")
-        workflow = yield from catalogue.load((yield from runs.read(self.id)).run.digest)
+        name, body = names.text_name(name, "a signal's type"), run_data.within_limit(body, "the signal's data")
+        workflow = yield from catalogue.load((yield from plans.read(self.id)).run.digest)
         waits = [step for step in workflow.steps.values() if step.kind == "signal"]
         if not (takers := [step for step in waits if step.target == name]):
             known = ", ".join(sorted({step.target for step in waits})) or "none"
             raise InvalidRequest(f"no step of {workflow.name} waits for the signal {name!r}; it takes: {known}")
         outcome = None
         with suppress(KeyMissing):  # a server cannot check what its client sealed
-            outcome = values.outcome_of(values.load(body, self.core.codec)) or "success"
+            outcome = run_data.outcome_of(run_data.load(body, self.core.codec)) or "success"
         if outcome and not any(route(step, outcome) for step in takers):
             known = ", ".join(sorted({way for step in takers for way in step.transitions} - {"timeout"}))
             raise InvalidRequest(
                 f"the signal {name!r} has no transition for the outcome {outcome!r:.80}; "
                 f'send data like {{"outcome": "…"}} with one of: {known}'
             )
-        yield from runs.signal(self.id, name, body)
+        yield from plans.signal(self.id, name, body)
         return (yield from self.plan_info())
 
     def plan_cancel(self) -> Plan[RunInfo]:
         """Ends the run now, and cancels its step's job or run. A run that has ended is left as it is."""
         codec = self.core.codec
         while True:
-            run = (yield from runs.read(self.id)).run
+            run = (yield from plans.read(self.id)).run
             decision = yield from Machine(run, (yield from catalogue.load(run.digest)), codec).decide(cancel=True)
-            if decision is None or (yield from runs.advance(run, decision, audited="workflow_cancel")):
+            if decision is None or (yield from plans.advance(run, decision, audited="workflow_cancel")):
                 break
         if run.parent or "child" in run.state.get("visit", ()):
             yield from carry_out(codec)

@@ -7,10 +7,9 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
-from flexiq_redis.model.codec import Codec
-from flexiq_redis.model.errors import InvalidRequest
-from flexiq_redis.model.ids import new_id
-from flexiq_redis.model.workflow import (
+from flexiq_redis.features.workflows import plans, run_data
+from flexiq_redis.features.workflows.plans import Decision, Snapshot
+from flexiq_redis.features.workflows.values import (
     RUN_PREFIX,
     TERMINALS,
     RunEventType,
@@ -20,12 +19,12 @@ from flexiq_redis.model.workflow import (
     StepState,
     Workflow,
 )
-from flexiq_redis.store import runs
+from flexiq_redis.model.codec import Codec
+from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.ids import new_id
 from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields, Plan, given
-from flexiq_redis.store.runs import Decision, Snapshot
 from flexiq_redis.store.text import open_summary, pack_summary
-from flexiq_redis.workflows import values
 
 _STATES: dict[str, StepState] = {"failure": "failed", "timeout": "timed_out"}
 _OF_CHILD = {"completed": "success", "timed_out": "timeout"}
@@ -93,7 +92,7 @@ class Machine:
             yield from self._enter(step.name, visit["attempts"] + 1)
             return True
         if ending and ending["how"] == "oversized":
-            self._fail(f"its output is above a workflow's limit of {values.MAX_BYTES:,} bytes")
+            self._fail(f"its output is above a workflow's limit of {run_data.MAX_BYTES:,} bytes")
             return True
         if step.kind == "signal":
             result = yield from self._of_signal(step)
@@ -110,12 +109,12 @@ class Machine:
         return True
 
     def _named(self, source: str, data: bytes) -> _Result:
-        return _Result(values.outcome_of(values.load(data, self._codec)) or "success", None, source, data)
+        return _Result(run_data.outcome_of(run_data.load(data, self._codec)) or "success", None, source, data)
 
     def _of_job(self, _step: Step, ending: Fields) -> _Result:
         self._visit["attempts"] = ending["retries"] + 1
         if ending["how"] == "complete":
-            return self._named(runs.RESULT, self._run.result)
+            return self._named(plans.RESULT, self._run.result)
         error = "its job was deleted" if ending["how"] == "deleted" else ending.get("error", "")
         late = ending["how"] == "dead" and open_summary(error, self._codec).startswith("JobTimeout:")
         return _Result("timeout" if late else "failure", error)
@@ -124,7 +123,7 @@ class Machine:
         terminal, how = ending.get("terminal"), ending["how"]
         outcome = terminal if terminal in step.transitions else _OF_CHILD.get(how, "failure")
         error = ending.get("error") or (f"its run is {how}" if outcome in _STATES else None)
-        return _Result(str(outcome), error, runs.RESULT, self._run.result)
+        return _Result(str(outcome), error, plans.RESULT, self._run.result)
 
     def _kept_signal(self, step: Step) -> Fields | None:
         """The oldest for this step. One that came after the deadline is too late, however late this is."""
@@ -134,7 +133,7 @@ class Machine:
     def _of_signal(self, step: Step) -> Plan[_Result | None]:
         if signal := self._kept_signal(step):
             self._decision.signals = [other for other in self._decision.signals if other is not signal]
-            data = (yield from runs.values(self._run.id, [signal["field"]]))[signal["field"]]
+            data = (yield from plans.values(self._run.id, [signal["field"]]))[signal["field"]]
             return self._named(signal["field"], data or b"")
         if self._visit.get("deadline", float("inf")) <= self._run.now:
             return _Result("timeout", f"no {step.target!r} signal came within {step.timeout_ms} ms")
@@ -148,7 +147,7 @@ class Machine:
         self._note("step_ended", step=visit["step"], detail=outcome, next=visit.get("next"), error=visit.get("error"))
 
     def _leave(self, step: Step, result: _Result) -> Plan[None]:
-        name, outcome = runs.output_of(step.name), result.outcome
+        name, outcome = plans.output_of(step.name), result.outcome
         if result.source:
             self._decision.rename[result.source] = name
         else:
@@ -164,14 +163,14 @@ class Machine:
 
     def _input(self, step: Step) -> Plan[Any]:
         mapping = "$.input" if step.input_mapping is None else step.input_mapping
-        needed = {reference.step for reference in values.references(mapping)}
-        names = {source: runs.INPUT if source is None else runs.output_of(source) for source in needed}
-        stored = {runs.INPUT: self._run.input, **self._fresh}
+        needed = {reference.step for reference in run_data.references(mapping)}
+        names = {source: plans.INPUT if source is None else plans.output_of(source) for source in needed}
+        stored = {plans.INPUT: self._run.input, **self._fresh}
         if self._run.state:  # before its first step, a run has no outputs and may not be stored yet
-            stored |= yield from runs.values(self._run.id, [name for name in names.values() if name not in stored])
+            stored |= yield from plans.values(self._run.id, [name for name in names.values() if name not in stored])
         found = {source: stored.get(name) for source, name in names.items()}
-        return values.build(
-            mapping, {s: values.load(data, self._codec) for s, data in found.items() if data is not None}
+        return run_data.build(
+            mapping, {s: run_data.load(data, self._codec) for s, data in found.items() if data is not None}
         )
 
     def _enter(self, name: str, attempt: int = 1) -> Plan[None]:
@@ -190,10 +189,10 @@ class Machine:
             tree = yield from self._input(step)
             if step.kind == "action":
                 visit["job"] = new_id()
-                decision.job = self._template(step), visit["job"], values.dump_call(tree, self._codec)
+                decision.job = self._template(step), visit["job"], run_data.dump_call(tree, self._codec)
             else:
                 visit["child"] = RUN_PREFIX + new_id()
-                decision.child = visit["child"], step.target, values.dump_value(tree, self._codec)
+                decision.child = visit["child"], step.target, run_data.dump_value(tree, self._codec)
         except InvalidRequest as error:
             self._visit = {"step": name, "started": started, "attempts": 0}
             return self._fail(str(error))
@@ -222,7 +221,7 @@ class Machine:
     def _cancel(self) -> None:
         if self._visit:
             self._close_visit("cancelled")
-            self._decision.drop.append(runs.output_of(self._visit["step"]))
+            self._decision.drop.append(plans.output_of(self._visit["step"]))
         self._decision.abandon = True
         self._end(RunStatus.CANCELLED, "flo.Cancelled", "cancelled on request")
 
@@ -230,5 +229,5 @@ class Machine:
         decision, step = self._decision, self._decision.step
         decision.status, decision.due = status, None
         decision.state = given(terminal=terminal, error=error)
-        decision.ending = given(how=status, output=step and runs.output_of(step), **decision.state)
+        decision.ending = given(how=status, output=step and plans.output_of(step), **decision.state)
         self._note("ended", step=step, detail=status, next=terminal, error=error)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from flexiq_redis.model import cron_words
+from flexiq_redis.features.schedules import cron_words
 from flexiq_redis.model.errors import InvalidRequest
 
 _SECOND = timedelta(seconds=1)

@@ -3,14 +3,13 @@
 from dataclasses import replace
 from datetime import datetime
 
+from flexiq_redis.features.workflows import catalogue, plans
+from flexiq_redis.features.workflows.plans import Reading, Snapshot
+from flexiq_redis.features.workflows.values import RunEvent, RunInfo, RunStatus, Visit
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.units import from_ms
-from flexiq_redis.model.workflow import RunEvent, RunInfo, RunStatus, Visit
-from flexiq_redis.store import runs
 from flexiq_redis.store.plan import Fields, Plan
-from flexiq_redis.store.runs import Reading, Snapshot
 from flexiq_redis.store.text import unpack_summary
-from flexiq_redis.workflows import catalogue
 
 
 def _instant(ms: int | None) -> datetime | None:
@@ -72,17 +71,17 @@ def whole(reading: Reading, codec: Codec, *, outputs: bool) -> Plan[RunInfo]:
     run, visits = reading.run, {visit["step"]: visit for visit in reading.visits}
     workflow = yield from catalogue.load(run.digest)
     last = run.step if run.finished else None
-    wanted = [runs.output_of(step) for step in visits if outputs or step == last]
-    found = yield from runs.values(run.id, wanted)
+    wanted = [plans.output_of(step) for step in visits if outputs or step == last]
+    found = yield from plans.values(run.id, wanted)
     return replace(
         summary(run, codec),
         definition=workflow,
         steps={
-            name: _visit(visits[name], found.get(runs.output_of(name)), codec) if name in visits else Visit(step=name)
+            name: _visit(visits[name], found.get(plans.output_of(name)), codec) if name in visits else Visit(step=name)
             for name in workflow.steps
         },
         history=tuple(event(run.id, stored, codec) for stored in reading.events),
         problem=reading.problem,
         input=run.input,
-        output=found.get(runs.output_of(last)) if last else None,
+        output=found.get(plans.output_of(last)) if last else None,
     )

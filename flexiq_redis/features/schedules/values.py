@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, TypedDict
 
-from flexiq_redis.model.cron import Cron
+from flexiq_redis.features.schedules.cron import Cron
 from flexiq_redis.model.options import Backoff, Strategy
 from flexiq_redis.model.units import Duration
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 import orjson
 
-from flexiq_redis.model.cron import Cron
+from flexiq_redis.features.schedules.cron import Cron
+from flexiq_redis.features.schedules.values import Schedule
 from flexiq_redis.model.errors import NotFound, RedisFull, RedisUnavailable
 from flexiq_redis.model.ids import new_id
-from flexiq_redis.model.schedule import Schedule
 from flexiq_redis.model.units import format_instant, from_ms, instant_ms
 from flexiq_redis.store import audit
 from flexiq_redis.store.enqueue import Template

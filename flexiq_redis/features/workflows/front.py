@@ -6,18 +6,17 @@ from typing import Any
 
 from flexiq_redis.client.actions import idempotent_id
 from flexiq_redis.client.core import Subject, sync_and_async
+from flexiq_redis.features.workflows import catalogue, definition, plans, reader, report, run_data
+from flexiq_redis.features.workflows.machine import Machine
+from flexiq_redis.features.workflows.plans import Decision, Snapshot
+from flexiq_redis.features.workflows.run import Run
+from flexiq_redis.features.workflows.values import RUN_PREFIX, RunInfo, RunStatus, Workflow, WorkflowVersions
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, KeyMissing
 from flexiq_redis.model.ids import new_id
 from flexiq_redis.model.job import Page
-from flexiq_redis.model.workflow import RUN_PREFIX, RunInfo, RunStatus, Workflow, WorkflowVersions
-from flexiq_redis.store import runs
 from flexiq_redis.store.plan import Plan
-from flexiq_redis.store.runs import Decision, Snapshot
 from flexiq_redis.store.text import unpack_summary
-from flexiq_redis.workflows import catalogue, definition, reader, report, values
-from flexiq_redis.workflows.machine import Machine
-from flexiq_redis.workflows.run import Run
 
 _MAX_WINDOWS = 20
 
@@ -39,7 +38,7 @@ def _status(word: str) -> RunStatus:
 
 def _find(name: str, version: str | None) -> Plan[tuple[str, int]]:
     version = None if version is None else names.plain_name(version, "version")
-    return runs.find(names.plain_name(name, "workflow name"), version)
+    return plans.find(names.plain_name(name, "workflow name"), version)
 
 
 class Workflows(Subject):
@@ -60,7 +59,7 @@ class Workflows(Subject):
         return (yield from catalogue.load(digest))
 
     def plan_definitions(self) -> Plan[Sequence[WorkflowVersions]]:
-        return runs.workflows()
+        return plans.workflows()
 
     def plan_start(
         self, name: str, data: Any = None, *, version: str | None = None, idempotency_key: str | None = None
@@ -69,7 +68,7 @@ class Workflows(Subject):
         return self.plan_start_encoded(name, self.core.codec.encode_value(data), version, idempotency_key)
 
     def plan_start_encoded(self, name: str, body: bytes, version: str | None, idempotency_key: str | None) -> Plan[Run]:
-        codec, body = self.core.codec, values.within_limit(body, "the run's input")
+        codec, body = self.core.codec, run_data.within_limit(body, "the run's input")
         digest, now = yield from _find(name, version)
         workflow = yield from catalogue.load(digest)
         suffix = new_id() if idempotency_key is None else idempotent_id("workflow", name, idempotency_key)
@@ -84,7 +83,7 @@ class Workflows(Subject):
         if decision is None or decision.ending:
             error = decision and unpack_summary(decision.state["error"], codec)
             raise InvalidRequest(f"this input cannot start {name}: {error}")
-        run.deduplicated = not (yield from runs.start(blank, values.sealer_of(body, codec), decision))
+        run.deduplicated = not (yield from plans.start(blank, run_data.sealer_of(body, codec), decision))
         return run
 
     def plan_status(self, run: Run | str, *, outputs: bool = False) -> Plan[RunInfo]:
@@ -110,7 +109,7 @@ class Workflows(Subject):
         status, limit = None if status is None else _status(status), names.whole(limit, "limit", 1, 10_000)
         found: list[Snapshot] = []
         for _ in range(_MAX_WINDOWS):
-            more, page_token = yield from runs.window(workflow, status, page_token, limit - len(found))
+            more, page_token = yield from plans.window(workflow, status, page_token, limit - len(found))
             found += more
             if page_token is None or len(found) == limit:
                 break

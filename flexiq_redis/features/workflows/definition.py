@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from flexiq_redis.client.actions import action_name
+from flexiq_redis.features.workflows import reader, run_data
+from flexiq_redis.features.workflows.reader import Node
+from flexiq_redis.features.workflows.values import TERMINALS, RunStatus, Step, StepKind, StepRetry, Workflow
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.options import Strategy
 from flexiq_redis.model.units import MAX_DURATION_MS
-from flexiq_redis.model.workflow import TERMINALS, RunStatus, Step, StepKind, StepRetry, Workflow
-from flexiq_redis.workflows import reader, values
-from flexiq_redis.workflows.reader import Node
 
 T = TypeVar("T")
 
@@ -103,7 +103,7 @@ def _mapping(place: _Place, steps: Collection[str]) -> Any:
     if isinstance(node.value, str) and node.value.lstrip().startswith(("{", "[")):
         node = place.checked(reader.read, node.value)
     mapping = node.plain()
-    found = place.checked(lambda: list(values.references(mapping)))
+    found = place.checked(lambda: list(run_data.references(mapping)))
     if len(found) > _MAX_REFERENCES:
         raise place.error(f"it has {len(found)} references; the limit is {_MAX_REFERENCES}")
     for reference in found:

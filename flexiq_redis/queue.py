@@ -6,7 +6,6 @@ from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
-from flexiq_redis.client import flows
 from flexiq_redis.client.actions import Actions
 from flexiq_redis.client.audit import Audit
 from flexiq_redis.client.consumer import Consumer
@@ -20,13 +19,15 @@ from flexiq_redis.client.jobs import JobRef, Jobs, ids_of
 from flexiq_redis.client.limits import Batches, Overrides, Quotas, Retentions, Tasks
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.client.queues import Queues
-from flexiq_redis.client.schedules import Schedules
 from flexiq_redis.client.settings import Settings
 from flexiq_redis.client.task import Task, checked_defaults, over_defaults
 from flexiq_redis.client.tokens import Tokens
 from flexiq_redis.client.transaction import Transaction
 from flexiq_redis.client.webhooks import Webhooks
 from flexiq_redis.client.workers import Workers
+from flexiq_redis.features.flows import front as flows
+from flexiq_redis.features.schedules.front import Schedules
+from flexiq_redis.features.schedules.values import Overlap
 from flexiq_redis.model.codec import MAX_BYTES, Codec
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.health import ClusterStatus, Diagnosis
@@ -36,12 +37,11 @@ from flexiq_redis.model.limits import BatchSettings
 from flexiq_redis.model.names import BUILT_IN
 from flexiq_redis.model.options import JobOptions, JobSpec, TaskOptions
 from flexiq_redis.model.reports import Counts
-from flexiq_redis.model.schedule import Overlap
 from flexiq_redis.model.units import Duration, to_ms
 from flexiq_redis.store.plan import Plan, given
 
 if TYPE_CHECKING:
-    from flexiq_redis.workflows.front import Workflows
+    from flexiq_redis.features.workflows.front import Workflows
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -113,7 +113,7 @@ class Queue:
     @cached_property
     def workflows(self) -> "Workflows":
         # By name: it is a layer above this one, and a program that has no workflows never loads it.
-        subject: Workflows = resolve_name("flexiq_redis.workflows.front:Workflows")(self.core)
+        subject: Workflows = resolve_name("flexiq_redis.features.workflows.front:Workflows")(self.core)
         return subject
 
     @property

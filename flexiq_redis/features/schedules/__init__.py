@@ -1,0 +1,1 @@
+"""Tasks that are enqueued by the clock."""
