@@ -1,6 +1,6 @@
 """A low-latency task queue for Python on Redis."""
 
-from importlib import import_module
+from importlib import import_module  # noqa: TID251  (every layer is below this one)
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from flexiq_redis.client.current import RunningJob, current_job, current_worker
     from flexiq_redis.client.hooks import Middleware, OutgoingJob
     from flexiq_redis.client.job import Job
-    from flexiq_redis.client.task import Task
     from flexiq_redis.features.flows.front import Flow, FlowHandle, chain, chord, group
     from flexiq_redis.features.schedules.values import Schedule
     from flexiq_redis.features.workflows.run import Run
@@ -49,7 +48,7 @@ if TYPE_CHECKING:
     from flexiq_redis.model.limits import BatchSettings, QueueSettings, Quota, Retention, TaskSettings
     from flexiq_redis.model.options import Backoff, JobSpec
     from flexiq_redis.model.webhook import Webhook
-    from flexiq_redis.queue import Queue
+    from flexiq_redis.queue import Queue, Task
 
 __all__ = [
     "Action",
@@ -126,14 +125,13 @@ _MODULES = (
     "model.options",
     "features.schedules.values",
     "model.webhook",
-    "features.workflows.values",
     "client.current",
     "client.hooks",
     "client.job",
     "client.consumer",
     "features.flows.front",
-    "client.task",
     "queue",
+    "features.workflows.values",
     "features.workflows.run",
 )
 

@@ -1,9 +1,8 @@
-"""The front of the library."""
+"""The front of the library: the Queue, assembled from the client and the features."""
 
 import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 from flexiq_redis.client.actions import Actions
@@ -20,12 +19,13 @@ from flexiq_redis.client.limits import Batches, Overrides, Quotas, Retentions, T
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.client.queues import Queues
 from flexiq_redis.client.settings import Settings
-from flexiq_redis.client.task import Task, checked_defaults, over_defaults
+from flexiq_redis.client.task import AnyTask, BaseTask, checked_defaults, over_defaults
 from flexiq_redis.client.tokens import Tokens
 from flexiq_redis.client.transaction import Transaction
 from flexiq_redis.client.webhooks import Webhooks
 from flexiq_redis.client.workers import Workers
-from flexiq_redis.features.flows import front as flows
+from flexiq_redis.features.flows.front import Signature
+from flexiq_redis.features.flows.tasks import BUILT_IN_TASKS, StepTask
 from flexiq_redis.features.schedules.front import Schedules
 from flexiq_redis.features.schedules.values import Overlap
 from flexiq_redis.model.codec import MAX_BYTES, Codec
@@ -46,8 +46,18 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
-AnyTask = Task[Any, Any]
+R_co = TypeVar("R_co", covariant=True)
 BatchResult = Sequence[R | Exception] | None
+
+
+class Task(StepTask[P, R_co]):
+    """A function that can be enqueued."""
+
+
+def _advance_runs(codec: Codec) -> Plan[int]:
+    from flexiq_redis.features.workflows.advance import carry_out  # a program with no workflows never loads them
+
+    return carry_out(codec)
 
 
 class TaskDecorator(Protocol):
@@ -89,10 +99,10 @@ class Queue:
         keys = encryption_key or os.environ.get("FLEXIQ_ENCRYPTION_KEY")
         self.codec = Codec(max_bytes=max_payload, keyring=Keyring.parse(keys) if keys else None)
         settings = Settings(url, namespace, tls_ca, tls_cert, tls_key)
-        self.core = core = Core(settings, self.codec, to_ms(timeout, "timeout", minimum=1) / 1000)
+        self.core = core = Core(settings, self.codec, to_ms(timeout, "timeout", minimum=1) / 1000, _advance_runs)
         self.producer = Producer(core, given(replicas=replicas, fsync=fsync))
         self._task_defaults = checked_defaults(self.producer, task_defaults)
-        self.registry: dict[str, AnyTask] = {}
+        self.registry: dict[str, Task[Any, Any]] = {}
         """The declared tasks, by name and by alias."""
         self.jobs = Jobs(core)
         self.dlq = DeadLetters(core)
@@ -112,9 +122,13 @@ class Queue:
 
     @cached_property
     def workflows(self) -> "Workflows":
-        # By name: it is a layer above this one, and a program that has no workflows never loads it.
-        subject: Workflows = resolve_name("flexiq_redis.features.workflows.front:Workflows")(self.core)
-        return subject
+        from flexiq_redis.features.workflows.front import Workflows
+
+        return Workflows(self.core)
+
+    def built_in_tasks(self) -> dict[str, AnyTask]:
+        """Those that features enqueue, and that whatever runs this queue's tasks must therefore have."""
+        return {name: BaseTask(self.producer, function, {"name": name}) for name, function in BUILT_IN_TASKS.items()}
 
     @property
     def namespace(self) -> str:
@@ -132,7 +146,7 @@ class Queue:
         """Points the queue, and its tasks, somewhere else. What is not given stays."""
         self.core.reconfigure(Settings(url, namespace, tls_ca, tls_cert, tls_key))
         for task in self.registry.values():
-            task._sender.unregistered = task.defaults
+            task.sender.unregistered = task.defaults
 
     def close(self) -> None:
         """Closes idle connections. The queue reconnects if it is used again."""
@@ -146,8 +160,8 @@ class Queue:
 
     def _declare(
         self, function: Callable[..., Any], options: TaskOptions, batch: BatchSettings | None = None
-    ) -> AnyTask:
-        task: AnyTask = Task(self.producer, function, over_defaults(self._task_defaults, options), batch)
+    ) -> Task[Any, Any]:
+        task: Task[Any, Any] = Task(self.producer, function, over_defaults(self._task_defaults, options), batch)
         for name in (task.name, *task.aliases):
             if name.startswith(BUILT_IN):
                 raise InvalidRequest(
@@ -160,7 +174,7 @@ class Queue:
             if name in self.registry and self.registry[name].name == task.name:
                 del self.registry[name]
         self.registry.update(dict.fromkeys((task.name, *task.aliases), task))
-        self.producer.declared[task.name] = task._sender
+        self.producer.declared[task.name] = task.sender
         self.codec.learn(function)
         return task
 
@@ -301,10 +315,10 @@ class Queue:
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[JobOptions],
-    ) -> flows.Signature:
+    ) -> Signature:
         """`task.s(…)` by name."""
         template = self.producer.prepare(task, options)[1]
-        return flows.Signature(self.producer, template, args, kwargs or {}, takes_input=True)
+        return Signature(self.producer, template, args, kwargs or {}, takes_input=True)
 
     def job(self, job_id: str) -> Job[Any]:
         """A handle on a job, without asking Redis whether it exists."""

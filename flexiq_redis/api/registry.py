@@ -6,7 +6,7 @@ its answer or, if the operation streams, emits answers.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module  # noqa: TID251  (only this package's areas)
 from inspect import getdoc
 from typing import Any, Literal, Self, TypeVar, get_args, get_type_hints
 

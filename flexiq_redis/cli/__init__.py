@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import traceback
-from pkgutil import resolve_name
+from pkgutil import resolve_name  # noqa: TID251  (only this package's commands)
 from typing import Any
 
 import click

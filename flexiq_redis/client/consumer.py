@@ -104,7 +104,9 @@ class Consumer(Subject):
         reached = False
         while True:
             try:
-                haul = yield from claims.claim(chosen, worker, count, length, self.core.codec, waiting=bool(wait))
+                haul = yield from claims.claim(
+                    chosen, worker, count, length, self.core.codec, self.core.follow_up, waiting=bool(wait)
+                )
                 reached, left = True, deadline - monotonic()
                 if haul.jobs:
                     batches = {i: n for n, (first, size) in enumerate(haul.groups) for i in range(first, first + size)}
@@ -131,7 +133,9 @@ class Consumer(Subject):
         ]
         outcomes: list[Outcome] = []
         for first in range(0, len(holders), jobs.STEP):
-            outcomes += yield from claims.settle(kind, holders[first : first + jobs.STEP], report, self.core.codec)
+            outcomes += yield from claims.settle(
+                kind, holders[first : first + jobs.STEP], report, self.core.codec, self.core.follow_up
+            )
         return outcomes
 
     def plan_ack(self, *receipts: str, result: Any = None, worker: str | None = None) -> Plan[Sequence[Outcome]]:

@@ -8,6 +8,7 @@ from flexiq_redis.client.hooks import Hooks
 from flexiq_redis.client.settings import Settings
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.names import plain_name
+from flexiq_redis.store.claims import FollowUp
 from flexiq_redis.store.plan import Plan
 from flexiq_redis.transport.inbox import Inbox
 from flexiq_redis.transport.runner import Transport
@@ -18,10 +19,11 @@ T = TypeVar("T")
 
 
 class Core:
-    def __init__(self, given: Settings, codec: Codec, timeout: float) -> None:
+    def __init__(self, given: Settings, codec: Codec, timeout: float, follow_up: FollowUp) -> None:
         self.given = given
         self.codec = codec
         self.timeout = timeout
+        self.follow_up = follow_up
         self.hooks = Hooks()
 
     @cached_property

@@ -91,7 +91,7 @@ class Producer:
     def prepare(self, task: Any, options: Mapping[str, Any]) -> tuple[Sender, Template]:
         """For a Task, with any options bound to it, or the name of one."""
         if not isinstance(task, str):
-            if not isinstance(sender := getattr(task, "_sender", None), Sender):
+            if not isinstance(sender := getattr(task, "sender", None), Sender):
                 raise InvalidRequest(f"a task or its name is needed, not {task!r:.80}")
             return sender, sender.template(task._options | options)
         if (sender := self.declared.get(task) or self._by_name.get(task)) is None:

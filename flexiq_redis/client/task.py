@@ -10,7 +10,6 @@ from flexiq_redis.client import callables
 from flexiq_redis.client.job import Job
 from flexiq_redis.client.origin import Origin
 from flexiq_redis.client.producer import Producer, Sender
-from flexiq_redis.features.flows.front import Signature
 from flexiq_redis.model import names
 from flexiq_redis.model.codec import module_name
 from flexiq_redis.model.errors import InvalidRequest, Reject, Retry
@@ -50,7 +49,7 @@ def checked_defaults(producer: Producer, defaults: TaskOptions | None) -> TaskOp
         raise InvalidRequest(f"task_defaults cannot hold {min(own)!r}, which belongs to one task; give it to that task")
     check_known(defaults, _OPTIONS - _IDENTITY, "option in task_defaults")
     try:
-        Task(producer, lambda: None, over_defaults(defaults, {"name": "task_defaults"}))
+        BaseTask(producer, lambda: None, over_defaults(defaults, {"name": "task_defaults"}))
     except InvalidRequest as error:
         raise InvalidRequest(f"task_defaults: {error}") from None
     return TaskOptions(**defaults)
@@ -63,7 +62,9 @@ def over_defaults(defaults: TaskOptions, own: TaskOptions) -> TaskOptions:
     return cast(TaskOptions, given(**merged))
 
 
-class Task(Generic[P, R]):
+class BaseTask(Generic[P, R]):
+    """All of a `Task` but what features add to it."""
+
     def __init__(
         self,
         producer: Producer,
@@ -96,9 +97,9 @@ class Task(Generic[P, R]):
             "expires": options.get("expires"),
         }
         check = callables.one_item if self.is_batch else callables.argument_check(function)
-        self._sender = Sender(self.name, producer.defaults | base, self.defaults, batch=self.is_batch, check=check)
+        self.sender = Sender(self.name, producer.defaults | base, self.defaults, batch=self.is_batch, check=check)
         self._options: JobOptions = {}
-        self._template = self._sender.template({})
+        self.template = self.sender.template({})
 
     def __repr__(self) -> str:
         return f"Task({self.name!r})"
@@ -108,35 +109,27 @@ class Task(Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def delay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return self.producer.send(self._sender, self._template, args, kwargs)
+        return self.producer.send(self.sender, self.template, args, kwargs)
 
     async def adelay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return await self.producer.asend(self._template, args, kwargs)
+        return await self.producer.asend(self.template, args, kwargs)
 
     def apply_async(
         self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Job[R]:
-        return self.producer.send(self._sender, self._sender.template(self._options | options), args, kwargs)
+        return self.producer.send(self.sender, self.sender.template(self._options | options), args, kwargs)
 
     async def aapply_async(
         self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Job[R]:
-        return await self.producer.asend(self._sender.template(self._options | options), args, kwargs)
+        return await self.producer.asend(self.sender.template(self._options | options), args, kwargs)
 
     def options(self, **options: Unpack[JobOptions]) -> Self:
         """The same task, whose jobs have these options."""
         bound = copy(self)
         bound._options = self._options | options
-        bound._template = self._sender.template(bound._options)
+        bound.template = self.sender.template(bound._options)
         return bound
-
-    def s(self, /, *args: Any, **kwargs: Any) -> Signature:
-        """A step of a flow. The result of the step before comes first among its arguments."""
-        return Signature(self.producer, self._template, args, kwargs, takes_input=True)
-
-    def si(self, /, *args: P.args, **kwargs: P.kwargs) -> Signature:
-        """A step that ignores the result of the step before."""
-        return Signature(self.producer, self._template, args, kwargs, takes_input=False)
 
     def defaults_as(self, name: str) -> dict[str, Any]:
         """What to register under its name, or under one of its aliases."""
@@ -156,3 +149,6 @@ class Task(Generic[P, R]):
         if isinstance(error, Retry | Reject):
             return isinstance(error, Reject)
         return isinstance(error, self._dont_retry_on) or not isinstance(error, self._retry_on)
+
+
+AnyTask = BaseTask[Any, Any]

@@ -34,24 +34,27 @@ class HasId(Protocol):
     def id(self) -> str: ...
 
 
-class JobOptions(TypedDict, total=False):
-    """None stands for an option that was not given."""
+class SharedOptions(TypedDict, total=False):
+    """The options that suit every job of a series alike. None stands for one that was not given."""
 
     queue: str | None
     priority: int | None
-    delay: Duration | None
-    at: datetime | None
     max_retries: int | None
     retry: Backoff | Strategy | None
     timeout: Duration | None
-    expires: Duration | datetime | None
     result_ttl: Duration | None
+    concurrency_key: str | None
+
+
+class JobOptions(SharedOptions, total=False):
+    delay: Duration | None
+    at: datetime | None
+    expires: Duration | datetime | None
     job_id: str | None
     unique_key: str | None
     unique_for: Duration | None
     debounce: Duration | None
     depends_on: Iterable[HasId | str] | None
-    concurrency_key: str | None
     batch_key: str | None
     metadata: str | Mapping[str, Any] | None
     notes: str | None

@@ -2,10 +2,9 @@
 
 import os
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pkgutil import resolve_name
 
 import orjson
 
@@ -19,6 +18,9 @@ from flexiq_redis.store.text import pack_summary, pack_traceback
 
 Report = tuple[Fields, bytes]
 """How an attempt ended, as `outcome.lua` takes it, and its opaque body."""
+
+FollowUp = Callable[[Codec], Plan[int]]
+"""Does what a script left for its caller, such as the next steps of workflows, and returns how much that was."""
 
 LACKS_INPUTS = "flexiq-lacks-inputs"
 """The header of a claimed step of a flow whose arguments lack the results before it, as those could not be opened."""
@@ -111,15 +113,20 @@ def _with_inputs(job: JobInfo, shape: str, parents: Sequence[JobInfo], codec: Co
     return replace(job, headers={**job.headers, LACKS_INPUTS: "1"})
 
 
-def _advance_runs(reply: Fields, codec: Codec) -> Plan[bool]:
-    """A consumer may be all that serves a workflow, so it moves due runs on. Returns whether it moved any."""
-    if not reply.get("advance"):
-        return False
-    return bool((yield from resolve_name("flexiq_redis.features.workflows.advance:carry_out")(codec)))
+def _follow_up(reply: Fields, codec: Codec, follow_up: FollowUp) -> Plan[bool]:
+    """A consumer may be the only process there is, so it does what a worker would. Returns whether it did any."""
+    return bool(reply.get("advance") and (yield from follow_up(codec)))
 
 
 def claim(
-    queues: Mapping[str, int], worker: str, count: int, length: int | None, codec: Codec, *, waiting: bool
+    queues: Mapping[str, int],
+    worker: str,
+    count: int,
+    length: int | None,
+    codec: Codec,
+    follow_up: FollowUp,
+    *,
+    waiting: bool,
 ) -> Plan[Haul]:
     reply, bodies = yield from call(
         "claim",
@@ -133,10 +140,10 @@ def claim(
         waiting=waiting,
         audit=audit.entry_if_named("claim", f"queue:{','.join(queues)}"),
     )
-    return (yield from read_haul(reply, bodies, codec))
+    return (yield from read_haul(reply, bodies, codec, follow_up))
 
 
-def read_haul(reply: Fields, bodies: list[bytes], codec: Codec) -> Plan[Haul]:
+def read_haul(reply: Fields, bodies: list[bytes], codec: Codec, follow_up: FollowUp) -> Plan[Haul]:
     claimed = []
     decoded = yield from views.decode_whole(reply, bodies, codec, payload=True)
     for job, view in zip(decoded, reply["jobs"], strict=True):
@@ -146,7 +153,7 @@ def read_haul(reply: Fields, bodies: list[bytes], codec: Codec) -> Plan[Haul]:
     return Haul(
         claimed,
         [(offset, size) for offset, size in reply["groups"]],
-        (yield from _advance_runs(reply, codec)) or reply.get("more", False),
+        (yield from _follow_up(reply, codec, follow_up)) or reply.get("more", False),
         reply["wait"] / 1000 if "wait" in reply else None,
     )
 
@@ -155,11 +162,13 @@ def await_work(queues: Mapping[str, int], seconds: float) -> Plan[None]:
     yield Pop([wake_token(queue, ANY_TASK) for queue in queues], seconds)
 
 
-def settle(kind: str, holders: Sequence[Fields], report: Report, codec: Codec) -> Plan[list[Outcome]]:
+def settle(
+    kind: str, holders: Sequence[Fields], report: Report, codec: Codec, follow_up: FollowUp
+) -> Plan[list[Outcome]]:
     """Sends one report about several claims. A holder is an opened receipt, or an id and a worker."""
     bodies: list[bytes] = []
     fields = attach(report, bodies)
     reports = [fields | holder for holder in holders]
     reply, _ = yield from call("settle", bodies, reports=reports, audit=audit.entry_if_named(kind, "jobs"))
-    yield from _advance_runs(reply, codec)
+    yield from _follow_up(reply, codec, follow_up)
     return views.outcomes([holder["id"] for holder in holders], reply, codec)

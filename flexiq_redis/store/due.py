@@ -6,7 +6,6 @@ from typing import Any
 
 import orjson
 
-from flexiq_redis.features.workflows.plans import Snapshot
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.store.plan import Fields, Plan, Pop, given, request
 
@@ -16,7 +15,8 @@ class Due:
     now: int
     ticks: list[tuple[Fields, bytes]]
     """Each schedule's document and payload."""
-    runs: list[Snapshot]
+    runs: list[tuple[Fields, list[bytes]]]
+    """Each run's document, and the bodies that it points into."""
     wait: float | None
     declare: bool
 
@@ -36,7 +36,7 @@ def take(apps: Sequence[str], keys: Sequence[str], wait: float = 0, **fields: An
     return Due(
         reply["now"],
         [(view, bodies[view["payload"]]) for view in reply["schedules"]],
-        [Snapshot.decode(view, bodies, reply["now"]) for view in reply["runs"]],
+        [(view, bodies) for view in reply["runs"]],
         reply["wait"] / 1000 if "wait" in reply else None,
         reply.get("declare", False),
     )

@@ -105,7 +105,7 @@ def await_addition(seconds: float) -> Plan[None]:
     yield Pop(["webhooks:added"], seconds)
 
 
-def claim(name: str, codec: Codec, longest_rest: float) -> Plan[Round | None]:
+def claim(name: str, codec: Codec, follow_up: claims.FollowUp, longest_rest: float) -> Plan[Round | None]:
     """None if the webhook has been deleted."""
     reply, bodies = yield from call(
         "claim_webhook",
@@ -117,7 +117,7 @@ def claim(name: str, codec: Codec, longest_rest: float) -> Plan[Round | None]:
     )
     if reply.get("gone"):
         return None
-    haul = yield from claims.read_haul(reply, bodies, codec)
+    haul = yield from claims.read_haul(reply, bodies, codec, follow_up)
     deliveries = []
     if hook := reply.get("hook"):
         timeout, heartbeat = (timedelta(milliseconds=hook[part]) for part in ("request_timeout", "heartbeat"))

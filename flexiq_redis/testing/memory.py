@@ -7,9 +7,9 @@ from itertools import count
 
 import orjson
 
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.model.errors import DuplicateJob, FlexiqError, JobNotFound
 from flexiq_redis.model.options import Backoff
-from flexiq_redis.queue import AnyTask
 from flexiq_redis.store.claims import Report
 from flexiq_redis.store.enqueue import Draft, Verdict
 from flexiq_redis.store.plan import Fields

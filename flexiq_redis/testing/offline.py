@@ -12,14 +12,14 @@ from flexiq_redis.client.core import Core
 from flexiq_redis.client.job import Job, failure
 from flexiq_redis.client.producer import Sender
 from flexiq_redis.client.settings import Settings
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.model.names import BUILT_IN
 from flexiq_redis.model.units import from_ms
-from flexiq_redis.queue import AnyTask, Queue
+from flexiq_redis.queue import Queue
 from flexiq_redis.store.enqueue import Draft, Template, Verdict
 from flexiq_redis.store.plan import Plan
 from flexiq_redis.testing.memory import Memory, Record
 from flexiq_redis.testing.runner import Runner
-from flexiq_redis.worker.app import BUILT_IN_TASKS, built_in_task
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,8 +43,7 @@ class Offline:
 
     def __init__(self, queue: Queue, *, eager: bool) -> None:
         self.queue = queue
-        built_in = {name: built_in_task(queue, name, path) for name, path in BUILT_IN_TASKS.items()}
-        self._memory = Memory(ChainMap(queue.registry, built_in))
+        self._memory = Memory(ChainMap[str, Any](queue.registry, queue.built_in_tasks()))
         self._runner = Runner(queue, self._memory, eager=eager)
 
     def enqueued(self, task: AnyTask | str | None = None) -> list[EnqueuedJob]:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from flexiq_redis.client.current import RunningJob
-from flexiq_redis.queue import AnyTask
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields
 

@@ -4,27 +4,16 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module  # noqa: TID251  (only the user's app)
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any
 
 from flexiq_redis.client.consumer import weighted
-from flexiq_redis.client.task import Task
-from flexiq_redis.features.flows.front import COLLECT
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.model.errors import InvalidRequest
-from flexiq_redis.queue import AnyTask, Queue
+from flexiq_redis.queue import Queue
 from flexiq_redis.worker.config import WorkerConfig
 from flexiq_redis.worker.footprint import refuse_green_threads
-
-BUILT_IN_TASKS = {COLLECT: f"{__name__}:collect"}
-"""Where the function of each is. It is imported on first use, and gets the Queue before the job's arguments."""
-
-
-def collect(_queue: Queue, results: list[Any]) -> list[Any]:
-    return results
 
 
 def load_queue(spec: str) -> Queue:
@@ -65,14 +54,6 @@ def source_files(error: BaseException | None = None) -> list[str]:
     return [path for path in paths if not path.startswith(prefixes) and path.isprintable()]
 
 
-def built_in_task(queue: Queue, name: str, path: str) -> AnyTask:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        function: Callable[..., Any] = resolve_name(path)
-        return function(queue, *args, **kwargs)
-
-    return Task(queue.producer, run, {"name": name})
-
-
 @dataclass(frozen=True, slots=True)
 class App:
     queue: Queue
@@ -91,5 +72,4 @@ class App:
         queues = weighted(named if config.queues is None else config.queues)
         if config.command is not None:
             return cls(queue, queues, None)
-        built_in = {name: built_in_task(queue, name, path) for name, path in BUILT_IN_TASKS.items()}
-        return cls(queue, queues, queue.registry | built_in)
+        return cls(queue, queues, queue.registry | queue.built_in_tasks())

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import orjson
 
 from flexiq_redis.client.current import RunningJob
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.model.errors import JobCancelled, JobTimeout
 from flexiq_redis.model.units import format_duration
-from flexiq_redis.queue import AnyTask
 from flexiq_redis.store import leases
 from flexiq_redis.store.claims import Report
 from flexiq_redis.store.plan import Fields

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from flexiq_redis.queue import AnyTask
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.store import claims, leases
 from flexiq_redis.store.plan import Fields
 from flexiq_redis.worker import logs, process_table

@@ -1,18 +1,14 @@
 """A supervisor's thread for what falls due: the ticks of schedules, and the next steps of workflow runs."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
-from pkgutil import resolve_name
 from time import monotonic
 
 from flexiq_redis.features.schedules import plans as schedules
-from flexiq_redis.features.workflows.plans import Snapshot
-from flexiq_redis.model.codec import Codec
+from flexiq_redis.features.workflows.advance import advance_due
 from flexiq_redis.model.errors import FlexiqError, RedisFull, RedisUnavailable
 from flexiq_redis.queue import Queue
 from flexiq_redis.store import due
-from flexiq_redis.store.plan import Plan
 from flexiq_redis.transport.runner import Transport
 from flexiq_redis.worker import releases
 from flexiq_redis.worker.logs import log
@@ -23,7 +19,6 @@ _RETRY_SECONDS = 0.25
 _PARTING_SECONDS = 1.0
 # Redis times blocking commands out only this often, so the end of a wait is slept here.
 _COARSE_SECONDS = 0.11
-_ADVANCE = "flexiq_redis.features.workflows.advance:advance"
 
 
 class Scheduler:
@@ -120,9 +115,7 @@ class Scheduler:
         who = {"app": standing.app, "release": release.digest, "grace": release.grace} if release and standing else {}
         found = self._transport.run(due.take(self._apps if ticks else [], self._sealers, block, **who))
         with self._turn:
-            for run in found.runs:
-                advance: Callable[[Snapshot, Codec], Plan[bool]] = resolve_name(_ADVANCE)
-                self._advanced |= self._transport.run(advance(run, self._codec))
+            self._advanced |= bool(self._transport.run(advance_due(found, self._codec)))
         # A name that another app holds may have come free.
         contested = standing and standing.conflicts and monotonic() > self._declared_at + _SAFETY_NET_SECONDS
         if (found.declare or contested) and not self._stopped.is_set():

@@ -30,6 +30,7 @@ from flexiq_redis import (
     Retention,
     TaskSettings,
 )
+from flexiq_redis.features.workflows.advance import carry_out
 from flexiq_redis.store import claims, leases
 from flexiq_redis.store.keyspace import wake_token
 from flexiq_redis.store.settings import pack_defaults
@@ -433,7 +434,7 @@ class Machine(RuleBasedStateMachine):
     @rule(names=some((["a"], ["b"], QUEUES)), count=st.integers(1, 4), length=some((1, 3, None)))
     def shell_claim(self, names, count, length):
         plan = claims.claim(
-            dict.fromkeys(names, 1), "shell", count, length and length * 1000, self.codec, waiting=False
+            dict.fromkeys(names, 1), "shell", count, length and length * 1000, self.codec, carry_out, waiting=False
         )
         with self.sending():
             haul = self.transport.run(plan)

@@ -163,7 +163,7 @@ def test_a_step_whose_job_an_operator_ends_has_failed(queue, order, how):
 
 def test_an_outcome_outlives_its_trimmed_job(queue, order):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(claims, "_advance_runs", lambda *_: iter(()))  # the consumer dies after its ack
+        patch.setattr(claims, "_follow_up", lambda *_: iter(()))  # the consumer dies after its ack
         (claim := take(queue, "charge")).ack({"charge_id": "c"})
     queue.jobs.delete(claim.job.id)
     order.signal("approval", {"outcome": "rejected"})

@@ -86,7 +86,7 @@ def test_a_run_ends_once_though_workers_and_redis_are_killed_at_every_step(queue
 def test_a_crash_between_a_steps_end_and_the_next_loses_nothing(queue, server, start_worker, journal, monkeypatch):
     run = start_chain(queue)
     with monkeypatch.context() as patch:
-        patch.setattr("flexiq_redis.store.claims._advance_runs", lambda *_: iter(()))
+        patch.setattr("flexiq_redis.store.claims._follow_up", lambda *_: iter(()))
         run.signal("go")
         queue.consumer.claim()[0].ack(">a")
     server.kill()

@@ -6,10 +6,10 @@ from typing import Any, ParamSpec, TypeVar, Unpack
 from django.db import transaction
 
 from flexiq_redis.client.job import Job
-from flexiq_redis.client.task import Task
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.contrib.django.project import queue
 from flexiq_redis.model.options import JobOptions
-from flexiq_redis.queue import AnyTask
+from flexiq_redis.queue import Task
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from flexiq_redis.client.core import Core, Subject, sync_and_async
 from flexiq_redis.client.job import Job
 from flexiq_redis.client.producer import Producer, check_call
+from flexiq_redis.client.task import AnyTask
 from flexiq_redis.features.schedules import plans
 from flexiq_redis.features.schedules.cron import Cron
 from flexiq_redis.features.schedules.plans import Definition
@@ -18,9 +19,6 @@ from flexiq_redis.model.errors import InvalidRequest, PayloadTooLarge
 from flexiq_redis.model.options import check_known
 from flexiq_redis.store.enqueue import INLINE_BYTES
 from flexiq_redis.store.plan import Plan
-
-if TYPE_CHECKING:
-    from flexiq_redis.client.task import Task
 
 _OPTIONS = frozenset(TickOptions.__annotations__)
 
@@ -43,7 +41,7 @@ class Declaration:
     """A checked schedule, with its arguments still to be encoded."""
 
     definition: Definition
-    task: "Task[Any, Any] | str"
+    task: AnyTask | str
     args: Sequence[Any]
     kwargs: Mapping[str, Any] | None
 
@@ -76,7 +74,7 @@ class Schedules(Subject):
     def declare(
         self,
         name: str,
-        task: "Task[Any, Any] | str",
+        task: AnyTask | str,
         cron: str,
         *,
         timezone: str = "UTC",
@@ -99,7 +97,7 @@ class Schedules(Subject):
     def plan_put(
         self,
         name: str,
-        task: "Task[Any, Any] | str",
+        task: AnyTask | str,
         cron: str,
         *,
         timezone: str = "UTC",

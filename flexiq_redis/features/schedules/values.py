@@ -2,26 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal, TypedDict
+from typing import Literal
 
 from flexiq_redis.features.schedules.cron import Cron
-from flexiq_redis.model.options import Backoff, Strategy
+from flexiq_redis.model.options import SharedOptions
 from flexiq_redis.model.units import Duration
 
 Overlap = Literal["allow", "skip"]
 
 
-class TickOptions(TypedDict, total=False):
-    """The options of each job that a schedule enqueues. None stands for one that was not given."""
+class TickOptions(SharedOptions, total=False):
+    """The options of each job that a schedule enqueues."""
 
-    queue: str | None
-    priority: int | None
-    max_retries: int | None
-    retry: Backoff | Strategy | None
-    timeout: Duration | None
     expires: Duration | None
-    result_ttl: Duration | None
-    concurrency_key: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -34,15 +34,22 @@ def advance(run: Snapshot, codec: Codec, *, taken: bool = True) -> Plan[bool]:
     return False
 
 
+def advance_due(found: due.Due, codec: Codec) -> Plan[int]:
+    """Advances the runs that were taken, and returns how many steps that was."""
+    steps = 0
+    for view, bodies in found.runs:
+        steps += yield from advance(Snapshot.decode(view, bodies, found.now), codec)
+    return steps
+
+
 def carry_out(codec: Codec) -> Plan[int]:
     """Advances due runs, and returns how many steps it took. What it cannot do stays due."""
     steps = 0
     try:
         for _ in range(_MAX_ROUNDS):
-            before = steps
-            for run in (yield from due.take([], due.sealers(codec))).runs:
-                steps += yield from advance(run, codec)
-            if steps == before:
+            taken = yield from advance_due((yield from due.take([], due.sealers(codec))), codec)
+            steps += taken
+            if not taken:
                 break
     except FlexiqError:  # the caller's own request has gone through, and must not seem to have failed
         pass

@@ -40,6 +40,7 @@ class Dispatcher:
     def __init__(self, server: Server, session: aiohttp.ClientSession, guard: Guard) -> None:
         self._server, self._session, self._guard = server, session, guard
         self._codec, self._transport = server.queue.codec, server.queue.core.transport
+        self._follow_up = server.queue.core.follow_up
         self._claimers: dict[str, asyncio.Task[None]] = {}
         self._owed: set[asyncio.Task[Any]] = set()
         """Claims and deliveries under way, which a stop waits for."""
@@ -89,7 +90,7 @@ class Dispatcher:
                 await asyncio.sleep(_LOOK_SECONDS)
 
     async def _claim(self, name: str) -> Round | None:
-        claimed = await self._transport.arun(webhooks.claim(name, self._codec, _LOOK_SECONDS))
+        claimed = await self._transport.arun(webhooks.claim(name, self._codec, self._follow_up, _LOOK_SECONDS))
         for delivery in claimed.deliveries if claimed else ():
             self._owe(self._deliver(delivery))
         return claimed
