@@ -6,7 +6,8 @@ from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 
-_REQUIRE = re.compile(r'require\("(\w+)"\)')
+_REQUIRE = re.compile(r'require\("([\w/]+)"\)')
+_CALLERS = ("producer", "worker", "operator", "read")
 _FLAGS = re.compile(r"-- flags: (\S+)")
 _COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
 
@@ -39,12 +40,13 @@ def _read(*path: str) -> str:
 
 @cache
 def load(name: str) -> Script:
-    text = _read(f"{name}.lua")
+    scripts = (files("flexiq_redis").joinpath("lua", "commands", caller, f"{name}.lua") for caller in _CALLERS)
+    text = next(script for script in scripts if script.is_file()).read_text(encoding="utf-8")
     modules: dict[str, str] = {}
     wanted = _REQUIRE.findall(text)
     for module in wanted:
         if module not in modules:
-            modules[module] = _read("lib", f"{module}.lua")
+            modules[module] = _read(*f"{module}.lua".split("/"))
             wanted.extend(_REQUIRE.findall(modules[module]))
     branches = "\n".join(
         f'  elseif name == "{module}" then module = (function()\n{body}end)()' for module, body in modules.items()
@@ -52,4 +54,4 @@ def load(name: str) -> Script:
     flags = _FLAGS.match(text)
     shebang = f"#!lua flags={flags[1]}\n" if flags else "#!lua\n"
     source = (shebang + _COMMENT_LINE.sub("", _LOADER.format(branches=branches) + text)).encode()
-    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), "receipt" in modules)
+    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), "runtime/idempotency" in modules)

@@ -1,0 +1,35 @@
+-- flags: allow-oom
+-- Adds, replaces, pauses, resumes or deletes a webhook. Deliveries in flight go on.
+--
+-- In:  action ("add", "pause", "resume" or "delete"), name; for add, hook and most (how many there may be).
+-- Out: the webhook's view.
+local context = require("runtime/context")
+local webhooks = require("features/webhooks")
+
+local request, key = context.request, context.prefix .. "webhooks"
+local name, action = request.name, request.action
+
+return require("runtime/idempotency").once(function()
+  local before = webhooks.get(name)
+  if not before and action ~= "add" then context.refuse("NOT_FOUND", "webhook not found: " .. name) end
+  if not before and redis.call("HLEN", key) >= request.most then
+    context.refuse("INVALID_REQUEST", "a namespace may have " .. request.most .. " webhooks; delete one first")
+  end
+  local hook = request.hook or before
+  if before then webhooks.subscribe(before, false) end
+  if action == "delete" then
+    local view = webhooks.view(hook)
+    redis.call("HDEL", key, name)
+    for _, part in ipairs({ "deliveries", "deadlines", "health", "wake" }) do
+      redis.call("UNLINK", webhooks.key(part, name))
+    end
+    return view
+  end
+  -- Rotating a secret must not resume a webhook that someone paused.
+  hook.paused = action == "pause" or action == "add" and (hook.paused or before and before.paused) or false
+  redis.call("HSET", key, name, cjson.encode(hook))
+  if action ~= "pause" then redis.call("DEL", webhooks.key("health", name)) end
+  webhooks.wake(name)
+  if not before then redis.call("ZADD", context.prefix .. "webhooks:added", 0, "") end
+  return webhooks.view(hook)
+end)

@@ -1,0 +1,22 @@
+-- Stores a version of a workflow and makes it the newest. A version never changes, as runs rely on it.
+--
+-- In: name, version, digest; the body is the definition. Out: created (false if it was already stored).
+local context = require("runtime/context")
+
+local request, prefix = context.request, context.prefix
+local versions = prefix .. "workflows:versions:" .. request.name
+
+return require("runtime/idempotency").once(function()
+  local digest = redis.call("HGET", versions, request.version)
+  if digest and digest ~= request.digest then
+    context.refuse("WRONG_STATE", "version " .. request.version .. " of workflow " .. request.name
+      .. " exists with a different definition; give this one a new version")
+  elseif digest then
+    request.audit = nil
+    return { created = false }
+  end
+  redis.call("HSET", prefix .. "workflows:definitions", request.digest, ARGV[4])
+  redis.call("HSET", versions, request.version, request.digest)
+  redis.call("HSET", prefix .. "workflows", request.name, request.version)
+  return { created = true }
+end)

@@ -1,0 +1,19 @@
+-- flags: no-writes
+-- Reads a stretch of the settings.
+--
+-- In:  batches (read the batch overrides, not the meta hash), cursor.
+-- Out: cursor ("0" at the end), documents (by field name).
+local context = require("runtime/context")
+
+local request, documents = context.request, {}
+
+local key = request.batches and context.prefix .. "batches" or KEYS[1]
+local found = redis.call("HSCAN", key, request.cursor, "COUNT", 500)
+for i = 1, #found[2], 2 do
+  local field = found[2][i]
+  if request.batches or field == "quota" or field == "retention" or string.find(field, "^task:")
+    or string.find(field, "^queue:") then
+    documents[field] = cjson.decode(found[2][i + 1])
+  end
+end
+return cjson.encode({ cursor = found[1], documents = documents })

@@ -1,0 +1,11 @@
+-- flags: no-writes
+-- Reads the webhooks' names, or one webhook.
+--
+-- In:  name (optional).
+-- Out: names; or webhook (its view, if it exists).
+local context = require("runtime/context")
+
+local name = context.request.name
+if not name then return cjson.encode({ names = redis.call("HKEYS", context.prefix .. "webhooks") }) end
+local hook = require("features/webhooks").get(name)
+return cjson.encode({ webhook = hook and require("features/webhooks").view(hook) })

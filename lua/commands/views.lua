@@ -1,0 +1,74 @@
+-- A job as a reader sees it.
+local policy = require("jobs/policy")
+local records = require("jobs/records")
+
+local prefix = require("runtime/context").prefix
+
+local view = {}
+
+function view.throttled(job)
+  local limits = require("dispatch/limits")
+  return limits.queue(job.queue).room <= 0 or limits.task(job.task).room <= 0 or limits.namespace() <= 0
+    or job.x and job.x.key and require("features/concurrency_keys/states").held_back(job.queue, job.task, job.x.key) or false
+end
+
+-- A running server claims for each webhook at least once a second.
+local function delivering()
+  return require("runtime/context").now < (tonumber(redis.call("HGET", KEYS[1], "delivering")) or 0) + 5000
+end
+
+-- Whether some running worker serves the queue and knows the task, or a running server's webhook serves the queue.
+function view.served(queue, task)
+  for profile in string.gmatch(redis.call("HGET", KEYS[1], "wake:" .. queue) or "", "%S+") do
+    if string.find(profile, "^%*webhook:") then
+      if delivering() then return true end
+    elseif string.find(profile, "^%*.") or redis.call("SISMEMBER", prefix .. "profile:" .. profile, task) == 1 then
+      return true
+    end
+  end
+  return false
+end
+
+function view.job(job)
+  local override = policy.override(job.task)
+  return {
+    seq = job.seq, id = job.id, queue = job.queue, task = job.task, lease = job.lease, claim = job.claim,
+    state = job.state == "ready" and view.throttled(job) and "throttled" or job.state,
+    priority = override and override.priority or job.priority, retries = job.retries,
+    created = job.created, due = job.due, started = job.started, finished = job.finished,
+    max_retries = policy.option(job, "max_retries"), timeout = policy.option(job, "timeout"),
+    result_ttl = policy.option(job, "result_ttl"), x = job.x,
+  }
+end
+
+-- The views of many jobs and one list of bodies. A view's label, payload, result and history are
+-- indexes, from 0, into that list. `want` says which of the last three to read. Past `want.max_bytes`
+-- the remaining jobs are left out.
+function view.many(jobs, want)
+  local views, bodies, bytes = {}, {}, 0
+  local function attach(body)
+    if not body then return nil end
+    bodies[#bodies + 1], bytes = body, bytes + #body
+    return #bodies - 1
+  end
+  local function read(kind, job)
+    return attach(records.fetch(kind, { job.seq })[job.seq])
+  end
+  for i, job in ipairs(jobs) do
+    if want.max_bytes and bytes > want.max_bytes then break end
+    local seen, x = view.job(job), job.x or {}
+    if x.label then seen.label = read("labels:", job) end
+    if want.payload then seen.payload = read("payloads:", job) end
+    if want.result and job.returned then seen.result = read("results:", job) end
+    if want.history and x.errors then
+      seen.history = {}
+      for n, entry in ipairs(redis.call("LRANGE", prefix .. "errors:" .. job.seq, 0, -1)) do
+        seen.history[n] = attach(entry)
+      end
+    end
+    views[i] = seen
+  end
+  return views, bodies
+end
+
+return view

@@ -1,0 +1,85 @@
+-- flags: allow-oom
+-- Claims as many deliveries as a webhook has room for, counting those of every server. While its
+-- endpoint is down that is one at a time, a probe, after a pause.
+--
+-- In:  name, lease (the stem of the jobs' leases), turn, margin (ms by which a lease outlasts its request).
+-- Out: gone; or what `claim` gives, and hook (with its secrets, if there are jobs), deliveries ({offset, count,
+--      whether it is a batch}), probe, and queues (those worth waiting on).
+-- Events: ready, started, and those of a job that passed its deadline.
+local context = require("runtime/context")
+local webhooks = require("features/webhooks")
+
+local request, now = context.request, context.now
+local name = request.name
+local in_flight = webhooks.key("deliveries", name)
+
+local function time_out_accepted()
+  local due = redis.call("ZRANGE", webhooks.key("deadlines", name), "-inf", context.int(now), "BYSCORE",
+    "LIMIT", 0, context.STEP)
+  for _, lease in ipairs(due) do
+    for _, job in ipairs(require("dispatch/leases").held(lease)) do webhooks.time_out(name, job) end
+    redis.call("ZREM", webhooks.key("deadlines", name), lease)
+  end
+end
+
+local function room(hook, health)
+  local live, ended = webhooks.deliveries(name)
+  if ended[1] then redis.call("SREM", in_flight, unpack(ended)) end
+  local free = math.min(hook.concurrency - #live, context.STEP)
+  if hook.paused then return 0 end
+  if not health.retry_at then return free end
+  if now < health.retry_at or health.probe and redis.call("SISMEMBER", in_flight, health.probe) == 1 then return 0 end
+  return math.min(free, 1)
+end
+
+-- A group of a batch task is one delivery, and so is each other job.
+local function divide(jobs, groups, whole)
+  local sizes, deliveries, offset = {}, {}, 0
+  for _, group in ipairs(groups) do sizes[group[1]] = whole[jobs[group[1] + 1].task] and group[2] end
+  while offset < #jobs do
+    table.insert(deliveries, { offset, sizes[offset] or 1, sizes[offset] ~= nil })
+    offset = offset + (sizes[offset] or 1)
+  end
+  return deliveries
+end
+
+return require("runtime/idempotency").once(function()
+  local hook = webhooks.get(name)
+  if not hook then return { gone = true } end
+  redis.call("HSET", KEYS[1], "delivering", context.int(now))
+  time_out_accepted()
+  if context.untidy() then require("dispatch/housekeeping")() end
+  require("runtime/commit").indexes()
+  local health = webhooks.health(name)
+  local slots, advance = room(hook, health), require("features/workflows/steps").due()
+  if slots <= 0 then
+    local wait = health.retry_at and health.retry_at > now and health.retry_at - now or nil
+    return { jobs = {}, groups = {}, deliveries = {}, queues = {}, wait = wait, advance = advance }
+  end
+
+  local claim, whole = require("dispatch/claim"), {}
+  for _, task in ipairs(hook.batch_types) do whole[task] = true end
+  webhooks.subscribe(hook, true)
+  local haul = claim.take({
+    queues = hook.queues, profile = webhooks.profile(name), lease = request.lease, turn = request.turn,
+    slots = slots, members = true, whole = whole,
+  })
+  local jobs = require("dispatch/single_leases")(haul, hook.request_timeout + request.margin)
+  for _, job in ipairs(jobs) do
+    redis.call("HSET", context.prefix .. "lease:" .. job.lease, "webhook", name, "heartbeat", hook.heartbeat,
+      "deadline", context.int(now + require("jobs/policy").option(job, "timeout")))
+  end
+  local deliveries = divide(jobs, haul.groups, whole)
+  for _, run in ipairs(deliveries) do
+    local delivery = (run[1] + 1) .. " " .. (run[1] + run[2]) .. " " .. request.lease
+    redis.call("SADD", in_flight, delivery)
+    if health.retry_at then redis.call("HSET", webhooks.key("health", name), "probe", delivery) end
+  end
+  local views, bodies = require("commands/views").many(jobs, { payload = true })
+  local spare = #deliveries < slots
+  return {
+    jobs = views, groups = haul.groups, deliveries = deliveries, hook = jobs[1] and hook, advance = advance,
+    probe = health.retry_at ~= nil, queues = spare and hook.queues or {}, more = spare and haul.more,
+    wait = spare and claim.wait(haul) or nil,
+  }, bodies
+end)

@@ -1,0 +1,33 @@
+-- Token buckets. A rate is {count, period (ms)}; the state is the tokens left and when.
+local context = require("runtime/context")
+
+local key = context.prefix .. "buckets"
+
+local buckets = {}
+
+function buckets.open(name, rate, burst)
+  local per_ms = rate.count / rate.period
+  -- Without a burst, starts are evenly spaced; 10 ms of slack lets a high rate be reached in batches.
+  local size = rate.count == 0 and 0 or burst or math.max(1, math.floor(per_ms * 10))
+  local tokens, stored = size, redis.call("HGET", key, name)
+  if stored then
+    local left, at = struct.unpack("<dd", stored)
+    tokens = math.min(size, left + math.max(0, context.micros - at) / 1000 * per_ms)
+    -- The clock has gone back. Spending one token starts the bucket afresh from now.
+    if at > context.micros + 1000000 then tokens = math.min(size, math.max(tokens, 1)) end
+  end
+  return { name = name, tokens = tokens, per_ms = per_ms, size = size }
+end
+
+function buckets.spend(bucket, count)
+  bucket.tokens = bucket.tokens - count
+  redis.call("HSET", key, bucket.name, struct.pack("<dd", bucket.tokens, context.micros))
+end
+
+-- When the bucket will hold `count` tokens, in ms with a fraction.
+function buckets.refilled(bucket, count)
+  if count > bucket.size then return context.NEVER end
+  return context.micros / 1000 + (count - bucket.tokens) / bucket.per_ms
+end
+
+return buckets

@@ -1,0 +1,62 @@
+-- Registers a task's defaults, and gives them to the jobs that were sent by name before it had any.
+--
+-- Such a job takes the default queue and priority 0. If its sender asked for exactly those, `x.fixed`
+-- says so. The meta field "early:TASK" has the sequence number from which to look for them.
+local context = require("runtime/context")
+local policy = require("jobs/policy")
+
+local meta, prefix = context.meta, context.prefix
+local PAGES = 5
+
+local registration = {}
+
+function registration.note_early(task)
+  redis.call("HSETNX", KEYS[1], "early:" .. task, context.int(meta.seq))
+end
+
+function registration.set(task, defaults)
+  require("features/settings").change("task", task, function(document) document.defaults = defaults end)
+  local first = redis.call("HGET", KEYS[1], "early:" .. task)
+  if not first then return end
+  redis.call("HDEL", KEYS[1], "early:" .. task)
+  require("runtime/continuations").add({ kind = "adopt", task = task, page = math.floor(first / 100) - 1, last = context.int(meta.seq) })
+end
+
+local function adopt(job, defaults)
+  local jobs, x = require("jobs/transitions"), job.x or {}
+  local fixed, state = x.fixed or {}, job.state
+  local queue = job.queue == "default" and not fixed.queue and defaults.queue or job.queue
+  local priority = job.priority == 0 and not fixed.priority and defaults.priority or job.priority
+  local expires, gathers = not x.expires_at and defaults.expires, defaults.batch and not (x.key or x.group)
+  if queue == job.queue and priority == job.priority and not expires and not gathers then return end
+  require("dispatch/wake").profiles(queue)
+  jobs.lift(job)
+  job.queue, job.priority = queue, priority
+  if expires then require("jobs/records").extras(job).expires_at = job.created + expires end
+  if gathers then require("jobs/records").extras(job).group = "" end
+  if x.unique and not require("features/unique").holder(queue, x.unique) then require("features/unique").take(job) end
+  if state == "retry" then jobs.move(job, state, "moved") else jobs.admit(job, "moved") end
+end
+
+-- Looks at one stretch of jobs. Returns true when all are done.
+function registration.adopt(item)
+  local records, defaults = require("jobs/records"), policy.task(item.task).defaults
+  require("runtime/write_buffer").flush()
+  local pages = redis.call("ZRANGE", prefix .. "pages", "(" .. context.int(item.page), context.int(item.last / 100),
+    "BYSCORE", "LIMIT", 0, PAGES)
+  for _, page in ipairs(pages) do
+    local seqs = redis.call("HKEYS", prefix .. "jobs:" .. page)
+    local loaded = records.load(seqs)
+    for _, seq in ipairs(seqs) do
+      local job = loaded[seq]
+      if job and job.task == item.task and job.finished == 0 and job.state ~= "running"
+        and tonumber(seq) <= tonumber(item.last) then
+        adopt(job, defaults)
+      end
+    end
+    item.page = tonumber(page)
+  end
+  return #pages < PAGES, 100 * #pages
+end
+
+return registration

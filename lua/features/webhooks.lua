@@ -1,0 +1,79 @@
+-- Webhook registrations, in the hash `webhooks`. Each has:
+--   webhooks:deliveries:NAME  its deliveries in flight, each "FIRST LAST STEM": a run of leases (see handout)
+--   webhooks:deadlines:NAME   the leases of accepted jobs, by their job's deadline
+--   webhooks:health:NAME      strikes, error, and while the endpoint is down: pause, retry_at, probe
+--   webhooks:wake:NAME        a token for the servers that wait for room
+local context = require("runtime/context")
+
+local prefix = context.prefix
+
+local webhooks = {}
+
+function webhooks.key(part, name)
+  return prefix .. "webhooks:" .. part .. ":" .. name
+end
+
+function webhooks.profile(name)
+  return "*webhook:" .. name
+end
+
+function webhooks.get(name)
+  local stored = redis.call("HGET", prefix .. "webhooks", name)
+  return stored and cjson.decode(stored) or nil
+end
+
+function webhooks.wake(name)
+  redis.call("ZADD", webhooks.key("wake", name), 0, "")
+end
+
+function webhooks.subscribe(hook, wanted)
+  for _, queue in ipairs(hook.queues) do require("dispatch/wake").subscribe(queue[1], webhooks.profile(hook.name), wanted) end
+end
+
+function webhooks.health(name)
+  local stored = redis.call("HMGET", webhooks.key("health", name), "pause", "retry_at", "probe", "error")
+  return { pause = tonumber(stored[1]), retry_at = tonumber(stored[2]), probe = stored[3], error = stored[4] or nil }
+end
+
+local function any_held(delivery)
+  local first, last, stem = string.match(delivery, "^(%d+) (%d+) (.*)$")
+  for i = tonumber(last), tonumber(first), -1 do
+    if redis.call("EXISTS", prefix .. "lease:" .. stem .. "." .. i) == 1 then return true end
+  end
+  return false
+end
+
+-- A delivery is in flight for as long as one of its leases lasts, so however a claim ends, no count
+-- is left to correct. Returns the deliveries in flight, and those that have ended.
+function webhooks.deliveries(name)
+  local live, ended = {}, {}
+  for _, delivery in ipairs(redis.call("SMEMBERS", webhooks.key("deliveries", name))) do
+    table.insert(any_held(delivery) and live or ended, delivery)
+  end
+  return live, ended
+end
+
+-- Ends the claim of a job that a webhook holds.
+function webhooks.settle(name, job, report)
+  local lease = job.lease
+  require("jobs/outcomes").apply(job, report)
+  require("dispatch/leases").remove(lease)
+  redis.call("ZREM", webhooks.key("deadlines", name), lease)
+end
+
+function webhooks.time_out(name, job)
+  webhooks.settle(name, job, { kind = "fail", error = "webhook " .. name .. " did not report by the job's deadline" })
+end
+
+-- Never has the secrets.
+function webhooks.view(hook)
+  local health = webhooks.health(hook.name)
+  return {
+    name = hook.name, url = hook.url, queues = hook.queues, concurrency = hook.concurrency, paused = hook.paused,
+    batch_types = hook.batch_types, request_timeout = hook.request_timeout, heartbeat = hook.heartbeat,
+    secret_count = #hook.secrets, in_flight = #webhooks.deliveries(hook.name), retry_at = health.retry_at,
+    error = health.error,
+  }
+end
+
+return webhooks
