@@ -32,9 +32,10 @@ from flexiq_redis.model.keyring import missing_key
 from flexiq_redis.model.options import JobOptions
 from flexiq_redis.queue import Queue
 from flexiq_redis.store import holders, views
-from flexiq_redis.store.enqueue import MAX_JOBS, Draft, Template, Verdict, chunks
+from flexiq_redis.store.enqueue import MAX_JOBS, Draft, Verdict, chunks
 from flexiq_redis.store.jobs import ping
 from flexiq_redis.store.plan import Plan, call
+from flexiq_redis.store.templates import Template
 
 MAX_MANY = 10_000
 _ENVELOPE_BYTES = 64
@@ -110,7 +111,7 @@ class Drafter:
             return producer.draft(template, job.args or (), job.kwargs)
         if job.args is not None or job.kwargs is not None:
             raise InvalidRequest("give either payload, or args and kwargs")
-        if template.fingerprinted:
+        if template.sending.fingerprinted:
             raise InvalidRequest("with an encoded payload, uniqueFor and debounce need a uniqueKey")
         return template, template.job_id or new_id(), accept_encoded(self._queue.codec, job.payload, is_call=True)
 
@@ -185,7 +186,9 @@ def enqueue_many(queue: Queue, params: NewJobs) -> Plan[Outcomes]:
             verdicts = yield from queue.producer.write_patiently(chunk)
         except FlexiqError as error:
             # While it waits for room, part of the chunk has been written already.
-            unsure = isinstance(error, RedisUnavailable | NotDurable) or any(draft[0].patience for draft in chunk)
+            unsure = isinstance(error, RedisUnavailable | NotDurable) or any(
+                draft[0].sending.patience for draft in chunk
+            )
             said = Error.of(error)
             return Outcomes(outcomes=outcomes + [Outcome(id=d[1] if unsure else None, error=said) for d in chunk])
         outcomes += _outcomes(chunk, verdicts)

@@ -11,11 +11,13 @@ from flexiq_redis.model.errors import FlexiqError
 from flexiq_redis.model.job import JobStatus
 from flexiq_redis.queue import Queue
 from flexiq_redis.store.audit import Actor, acting_as, actor
-from flexiq_redis.store.enqueue import Draft, Template
+from flexiq_redis.store.enqueue import Draft
 from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.templates import Template
 
 _MOST = 100
 _SMALL_BYTES = 8192
+_TIES = frozenset({"group", "expires_at"})
 
 
 @dataclass(slots=True)
@@ -32,8 +34,10 @@ class Member:
         return self.coalescer.submit(self, (self.who.token_id, self.job.task_name))
 
 
-def _options(template: Template) -> bytes | None:
-    return template.single.fields if template.single else None
+def _is_plain(template: Template) -> bool:
+    """Whether it is neither waited for nor tied to other jobs, and so is like every job with its options."""
+    tied = template.bodies or template.run.keys() - {"task", "queue", "priority"} or template.x.keys() & _TIES
+    return template.sending.at_once and not tied
 
 
 class SharedEnqueues:
@@ -44,7 +48,7 @@ class SharedEnqueues:
     def enqueue_one(self, queue: Queue, params: NewJob) -> Plan[Enqueued]:
         """Stands in for the operation's handler, on an event loop."""
         draft = template, _, payload = self._drafter.draft(params)
-        if not template.single or len(payload) > _SMALL_BYTES or (who := actor.get()) is None:
+        if not _is_plain(template) or len(payload) > _SMALL_BYTES or (who := actor.get()) is None:
             return (yield from enqueue_one(queue, params))
         job = yield Member(self._coalescer, who, params, draft)
         if isinstance(job, FlexiqError):
@@ -64,9 +68,9 @@ class SharedEnqueues:
         refusals = {index: verdict.error for index, verdict in verdicts.items() if verdict.error}
         accepted = [member for index, member in enumerate(members) if index not in refusals]
         # Jobs with the same options began alike, so the last of them can describe all while it is still untouched.
-        alike: dict[bytes | None, list[Member]] = {}
+        alike: dict[bytes, list[Member]] = {}
         for member in accepted:
-            alike.setdefault(_options(member.draft[0]), []).append(member)
+            alike.setdefault(member.draft[0].packed.single.fields, []).append(member)
         jobs = yield from self._read([group[-1] for group in alike.values()])
         for *others, last in alike.values():
             if (sample := jobs[last.draft[1]]).status is JobStatus.PENDING and sample.claim is None:

@@ -14,8 +14,8 @@ from flexiq_redis.model.errors import InvalidRequest, NotFound
 from flexiq_redis.model.job import JobInfo
 from flexiq_redis.model.units import Duration, to_ms
 from flexiq_redis.store import actions, jobs, reports, settings
-from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields, Plan, given
+from flexiq_redis.store.templates import Template
 
 
 def as_call(data: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:

@@ -139,7 +139,7 @@ class Jobs(Subject):
         spread: Duration | None = None,
         **where: Unpack[JobFilter],
     ) -> Plan[Progress]:
-        """Applies an action to every job that matches and that it can apply to, newest first.
+        """Applies an action to every job that matches and that it can apply to, or to the `limit` newest.
 
         With no filter it needs `all`. `to` is for move, `force` for cancel and `spread` for replay.
         """
@@ -149,12 +149,18 @@ class Jobs(Subject):
         chosen = chosen.open_to(action)
         left = None if limit is None else names.whole(limit, "limit", 1)
         fields: dict[str, Any] = {"force": force, "queue": names.queue_name(to) if action == "move" else None}
-        step = 0.0
-        if spread is not None and (spread_ms := to_ms(spread, "spread")) and not dry_run:
-            step = spread_ms / max(1, (yield from self._count(chosen, left)))
+        # A worker may start each job as soon as it is changed, so these have to go in their order.
+        in_order = action in ("run", "move", "replay") and not dry_run
+        stock = (yield from self._oldest_first(chosen, left)) if in_order else []
+        step = 0 if spread is None else to_ms(spread, "spread") / max(1, len(stock))
         progress, cursor = Progress(), None
         while left != 0:
-            ids, cursor = yield from jobs.window_ids(chosen, cursor, left or jobs.STEP, self.core.codec)
+            if in_order:
+                ids = stock[progress.matched : progress.matched + jobs.STEP]
+                last = progress.matched + len(ids) == len(stock)
+            else:
+                found, cursor = yield from jobs.window_ids(chosen, cursor, left or jobs.STEP, self.core.codec)
+                ids, last = [*found.values()], cursor is None
             if ids and not dry_run:
                 pace = {"offset": step * progress.matched, "step": step}
                 outcomes = yield from self.plan_operate(action, ids, states=chosen.states, brief=True, **fields, **pace)
@@ -169,16 +175,20 @@ class Jobs(Subject):
                     progress = replace(progress, first_refusal=str(errors[0]), first_refusal_reason=errors[0].reason)
             progress = replace(progress, matched=progress.matched + len(ids))
             yield Emit([progress])
-            left = 0 if cursor is None else left and left - len(ids)
+            left = 0 if last else left and left - len(ids)
         return progress
 
-    def _count(self, chosen: Selection, most: int | None) -> Plan[int]:
-        count, cursor = 0, None
+    def _oldest_first(self, chosen: Selection, most: int | None) -> Plan[Sequence[str]]:
+        """The ids of the jobs that match, or of the `most` newest."""
+        ids: dict[int, str] = {}
+        cursor = None
         while True:
-            ids, cursor = yield from jobs.window_ids(chosen, cursor, jobs.STEP, self.core.codec)
-            count += len(ids)
-            if cursor is None or (most and count >= most):
-                return min(count, most or count)
+            found, cursor = yield from jobs.window_ids(
+                chosen, cursor, most - len(ids) if most else jobs.STEP, self.core.codec
+            )
+            ids |= found
+            if cursor is None or len(ids) == most:
+                return [ids[place] for place in sorted(ids)]
 
     get, aget = sync_and_async(plan_get)
     scan, ascan = sync_and_async_stream(plan_scan, JobInfo)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 from itertools import repeat
 from time import monotonic
+from types import NoneType
 from typing import Any
 
 from flexiq_redis.client.callables import Check
@@ -19,20 +21,20 @@ from flexiq_redis.model.errors import (
     WrongArguments,
 )
 from flexiq_redis.model.ids import new_id, new_ids
-from flexiq_redis.model.options import JobSpec
+from flexiq_redis.model.options import Backoff, JobSpec
 from flexiq_redis.store import enqueue
 from flexiq_redis.store.audit import actor
-from flexiq_redis.store.enqueue import INLINE_BYTES, Draft, Template, Verdict
-from flexiq_redis.store.plan import Fields, Plan, Sleep
+from flexiq_redis.store.enqueue import INLINE_BYTES, Draft, Verdict
+from flexiq_redis.store.plan import Fields, Plan, Sleep, given
+from flexiq_redis.store.templates import PER_JOB, Template, shared_template
 
-_CACHED_OPTIONS = frozenset({"queue", "priority", "max_retries", "timeout", "result_ttl"})
-_CACHED_TYPES = frozenset({str, int})
+_CACHED_TYPES = frozenset({str, int, float, bool, timedelta, datetime, Backoff})
 _MAX_CACHED = 1024
 
 
 def check_call(template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None, fed: bool = False) -> None:
     """Refuses a call that the task cannot take. `fed` counts the input that a flow will give it."""
-    if (check := template.check) is None:
+    if (check := template.sending.check) is None:
         return
     if fed:
         args = (None, *args)
@@ -44,6 +46,11 @@ def check_call(template: Template, args: Sequence[Any], kwargs: Mapping[str, Any
     except TypeError as error:
         advice = "; the result of the step before comes first, unless the step is made with si()" if fed else ""
         raise WrongArguments(f"task {template.run['task']!r} cannot take these arguments: {error}{advice}") from None
+
+
+def _goes_straight(draft: Draft) -> bool:
+    """Whether its request is its script alone, with nothing to write first, wait for or audit."""
+    return draft[0].sending.at_once and len(draft[2]) <= INLINE_BYTES and not actor.get()
 
 
 class Sender:
@@ -68,15 +75,29 @@ class Sender:
 
     def template(self, options: Mapping[str, Any], by_name: bool = False) -> Template:
         """A call by name is not checked, since it may be meant for a worker whose code differs from this."""
-        cacheable = options.keys() <= _CACHED_OPTIONS and _CACHED_TYPES.issuperset(map(type, options.values()))
-        key = (by_name, *options.items()) if cacheable else None
-        if (template := self._templates.get(key)) is None:
-            template = enqueue.template(self.name, self._options | {k: v for k, v in options.items() if v is not None})
-            template.check = None if by_name else self._check
-            if self._batch and "group" not in template.x and "key" not in template.x:
-                template = template.extend(x={"group": ""})
-            if cacheable and len(self._templates) < _MAX_CACHED:
-                self._templates[key] = template
+        if options and NoneType in map(type, options.values()):
+            options = given(**options)
+        key: list[object] = [by_name]
+        per_job = False
+        for name, value in options.items():
+            if name in PER_JOB:
+                per_job = True
+                key.append(name)
+            elif (kind := type(value)) in _CACHED_TYPES:
+                # Datetimes of two zones can be equal and yet, near a change of the clocks, not be one instant.
+                key += name, kind, value.isoformat() if kind is datetime else value
+            else:
+                return self._shared(options, by_name).for_job(options)
+        if (template := self._templates.get(found := tuple(key))) is None:
+            if len(self._templates) >= _MAX_CACHED:
+                self._templates.clear()
+            template = self._templates[found] = self._shared(options, by_name)
+        return template.for_job(options) if per_job else template
+
+    def _shared(self, options: Mapping[str, Any], by_name: bool) -> Template:
+        template = shared_template(self.name, self._options | dict(options), None if by_name else self._check)
+        if self._batch and "batch_key" not in options and "concurrency_key" not in options:
+            return Template(template.run, template.x | {"group": ""}, sending=template.sending)
         return template
 
 
@@ -106,7 +127,7 @@ class Producer:
         core, job_id = self.core, template.job_id or new_id()
         payload = core.codec.encode_call(args, kwargs)
         check_call(template, args, kwargs, fed)
-        if template.fingerprinted:
+        if template.sending.fingerprinted:
             key = f"auto:{core.codec.fingerprint([template.run['task'], *args], kwargs)}"
             template = template.extend(x={"unique": key})
         if core.hooks.on_enqueue:
@@ -114,13 +135,13 @@ class Producer:
             for hook in core.hooks.on_enqueue:
                 hook(job)
             if job.headers:
-                template = template.extend(label=template.label | {"headers": job.headers})
+                template = template.labelled(template.label | {"headers": job.headers})
         return template, job_id, payload
 
     def write(
         self, drafts: Sequence[Draft], *, atomic: bool = False, patient: bool = False
     ) -> Plan[dict[int, Verdict]]:
-        """One script's worth. Every job that this client enqueues with a feature passes through here."""
+        """One script's worth. It registers the defaults of tasks that Redis may not know yet."""
         senders = [self.declared.get(name) for name in {shape.run["task"] for shape in enqueue.templates(drafts)}]
         fresh = [sender for sender in senders if sender and sender.unregistered is not None]
         defaults = {sender.name: sender.unregistered for sender in fresh}
@@ -131,7 +152,7 @@ class Producer:
 
     def write_patiently(self, drafts: Sequence[Draft]) -> Plan[dict[int, Verdict]]:
         """Tries again, for as long as their senders allow, the jobs that found no room."""
-        patience = max(shape.patience for shape in enqueue.templates(drafts))
+        patience = max(shape.sending.patience for shape in enqueue.templates(drafts))
         deadline, pause = monotonic() + patience, 0.005
         verdicts = yield from self.write(drafts, patient=patience > 0)
         while patience:
@@ -165,25 +186,25 @@ class Producer:
     ) -> Job[Any]:
         core = self.core
         draft = template, job_id, payload = self.draft(template, args, kwargs)
-        if template.single and len(payload) <= INLINE_BYTES and sender.unregistered is None and not actor.get():
-            reply = core.transport.call(template.single, job_id, payload)
+        if sender.unregistered is None and _goes_straight(draft):
+            reply = core.transport.call(template.packed.single, job_id, payload, *template.bodies)
             return Job(core, job_id) if reply == b"{}" else self._handle(job_id, enqueue.verdicts(reply).get(0))
         return core.transport.run(self.write_one(draft))
 
     async def asend(self, template: Template, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Job[Any]:
         """Jobs that coroutines enqueue while a request is in flight go together in the next. None waits for company."""
         draft = self.draft(template, args, kwargs)
-        if template.patience or template.durability or len(draft[2]) > INLINE_BYTES or actor.get():
+        if not _goes_straight(draft):
             return await self.core.transport.arun(self.write_one(draft))
         verdict = await self._coalescer.submit(draft)
         return Job(self.core, draft[1]) if verdict is None else self._handle(draft[1], verdict)
 
     async def _send_together(self, drafts: Sequence[Draft]) -> list[Verdict | None]:
         template, job_id, payload = drafts[0]
-        if len(drafts) == 1 and template.single:
+        if len(drafts) == 1:
             sender = self.declared.get(template.run["task"])
             if sender is None or sender.unregistered is None:
-                reply = await self.core.transport.acall(template.single, job_id, payload)
+                reply = await self.core.transport.acall(template.packed.single, job_id, payload, *template.bodies)
                 return [None if reply == b"{}" else enqueue.verdicts(reply).get(0)]
         verdicts = await self.core.transport.arun(self.write(drafts))
         return list(map(verdicts.get, range(len(drafts))))
@@ -208,7 +229,7 @@ class Producer:
         core = self.core
         if task is not None and not core.hooks.on_enqueue and JobSpec not in set(map(type, items)):
             shared = self.prepare(task, options)[1]
-            if not shared.fingerprinted and shared.job_id is None:
+            if not shared.sending.fingerprinted and shared.job_id is None:
                 with suppress(InvalidRequest):  # the longer way says which item it was
                     drafts = list(zip(repeat(shared), new_ids(len(items)), map(core.codec.encode_call, items)))
                     for count in set(map(len, items)):

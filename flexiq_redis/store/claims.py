@@ -17,7 +17,7 @@ from flexiq_redis.store.plan import FIRST_BODY, Fields, Plan, Pop, WriteBlob, ca
 from flexiq_redis.store.text import pack_summary, pack_traceback
 
 Report = tuple[Fields, bytes]
-"""How an attempt ended, as `outcome.lua` takes it, and its opaque body."""
+"""How an attempt ended, as `outcomes.lua` takes it, and its opaque body."""
 
 FollowUp = Callable[[Codec], Plan[int]]
 """Does what a script left for its caller, such as the next steps of workflows, and returns how much that was."""

@@ -166,10 +166,13 @@ def window(where: Selection, cursor: str | None, limit: int, codec: Codec) -> Pl
     return [views.decode(view, bodies, codec) for view in found], cursor
 
 
-def window_ids(where: Selection, cursor: str | None, limit: int, codec: Codec) -> Plan[tuple[list[str], str | None]]:
+def window_ids(
+    where: Selection, cursor: str | None, limit: int, codec: Codec
+) -> Plan[tuple[dict[int, str], str | None]]:
+    """The same, but only the ids, by their jobs' places in the order of arrival."""
     reply, _ = yield from _walk(where, cursor, limit, brief=True)
     found, cursor = _first(reply, where, limit, codec)
-    return [view["id"] for view in found], cursor
+    return {int(view["seq"]): view["id"] for view in found}, cursor
 
 
 def operate(action: Action, ids: Sequence[str], codec: Codec, **fields: Any) -> Plan[list[Outcome]]:

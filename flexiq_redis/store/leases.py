@@ -11,7 +11,7 @@ from flexiq_redis.store.claims import ANY_TASK, COMPLETE, Report, attach
 from flexiq_redis.store.keyspace import signal_token, wake_token
 from flexiq_redis.store.plan import FIRST_BODY, Fields, Plan, Pop, Request, call, given, request
 
-MAX_REPORTS = 512
+MAX_REPORTS = 1000
 _MAX_REPORT_BYTES = 1 << 20
 
 
@@ -53,13 +53,14 @@ def fence(lease: str, epoch: int, started: int) -> Plan[None]:
     yield from call("reconcile", lease=lease, epoch=epoch, started=started)
 
 
-def exchange(fields: Fields, pop: Pop | None = None) -> Request:
-    return Request(scripts.load("exchange"), orjson.dumps(fields), pop=pop)
+def exchange(fields: Fields, bodies: Sequence[bytes] = (), pop: Pop | None = None) -> Request:
+    return Request(scripts.load("exchange"), orjson.dumps(fields), bodies, pop=pop)
 
 
-def reporting_exchange(fields: Fields, endings: Sequence[tuple[str, int, Report | None]]) -> tuple[Request, int]:
-    """Takes as many of the endings as suit one script, and says how many. Each has a job's sequence number,
-    its claim and its report, which is None for a job that completed with no result.
+def pack_endings(endings: Sequence[tuple[str, int, Report | None]]) -> tuple[Fields, list[bytes], int]:
+    """The fields and bodies for as many of the endings as suit one exchange, and how many that is.
+
+    Each has a job's sequence number, its claim and its report, which is None if it completed with no result.
     """
     done: list[str] = []
     numbers: list[int] = []
@@ -80,23 +81,17 @@ def reporting_exchange(fields: Fields, endings: Sequence[tuple[str, int, Report 
             reports.append(attach(report, bodies, seq=seq, claim=claim))
         if (size := size + len(report[1])) > _MAX_REPORT_BYTES:
             break
-    if done:
-        fields |= {"done": done, "claims": numbers, "results": results} if bodies else {"done": done, "claims": numbers}
-    if reports:
-        fields["reports"] = reports
-    return request("exchange", fields, bodies), len(done) + len(reports)
+    fields = given(
+        done=done or None, claims=numbers or None, results=results if bodies else None, reports=reports or None
+    )
+    return fields, bodies, len(done) + len(reports)
 
 
-def handed_over(message: bytes) -> tuple[str, int, str, str, bytes]:
-    """A job that its enqueue started in an offered slot: its kind, claim, sequence number, id and payload."""
-    heading, _, payload = message.partition(b"\n")
-    claim, seq, job_id, kind = heading.decode().split("\t", 3)
-    return kind, int(claim), seq, job_id, payload
-
-
-def handed_over_kind(kind: str) -> Fields:
-    queue, task, timeout = kind.split("\t")
-    return {"queue": queue, "task": task, "timeout": int(timeout)}
+def handed_over(message: bytes) -> tuple[str, int, str, str, bytes, bytes]:
+    """A job that its enqueue started in an offered slot: its kind, claim, sequence number, id, payload and label."""
+    heading, _, bodies = message.partition(b"\n")
+    claim, seq, job_id, size, kind = heading.decode().split("\t", 4)
+    return kind, int(claim), seq, job_id, bodies[int(size) :], bodies[: int(size)]
 
 
 def close_lease(lease: str, running: Sequence[tuple[int, int, Report]]) -> Plan[None]:

@@ -1,9 +1,10 @@
 """Counts, activity and workers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -15,6 +16,7 @@ from flexiq_redis.store.plan import Fields, Plan, call
 
 _COLUMNS = {"retry": "failed", "complete": "completed"}
 _MINUTE_MS = 60_000
+_MAX_OVERDUE_READ = 5000
 
 
 def counts() -> Plan[tuple[list[Counts], dict[str, bool]]]:
@@ -28,17 +30,46 @@ def counts() -> Plan[tuple[list[Counts], dict[str, bool]]]:
         found.update(((row["queue"], row["task"], row["state"]), row) for row in reply["counts"])
         if (cursor := reply["cursor"]) == "0":
             break
+    rows = list(found.values())
+    for queue in {row["queue"] for row in rows if row.get("overdue")}:
+        rows += yield from _take_overdue(queue, [row for row in rows if row["queue"] == queue and row.get("overdue")])
     lines: defaultdict[tuple[str, str], Fields] = defaultdict(dict)
-    for (queue, task, state), row in sorted(found.items()):
-        line = lines[queue, task]
-        line["throttled" if row.get("throttled") else _COLUMNS.get(state, state)] = row["count"]
+    for row in sorted(rows, key=itemgetter("queue", "task")):
+        line, state = lines[row["queue"], row["task"]], str(row["state"])
+        column = "throttled" if state == "ready" and row["throttled"] else _COLUMNS.get(state, state)
+        line[column] = line.get(column, 0) + row["count"]
         line["paused"] = row.get("paused", False)
-        if row.get("served") is False:
+        if row.get("served") is False and state in ("ready", "aggregating"):
             line["unserved"] = line.get("unserved", 0) + row["count"]
         if "age" in row:
-            line["oldest_ready"] = timedelta(milliseconds=row["age"])
-    rows = [Counts(queue=queue, task=task, **line) for (queue, task), line in lines.items()]
-    return rows, dict(sorted(queues.items()))
+            line["oldest_ready"] = max(line.get("oldest_ready", timedelta()), timedelta(milliseconds=row["age"]))
+    counted = [Counts(queue=queue, task=task, **line) for (queue, task), line in lines.items()]
+    return counted, dict(sorted(queues.items()))
+
+
+def _take_overdue(queue: str, waiting: Sequence[Fields]) -> Plan[list[Fields]]:
+    """A job that is due is ready, though it stays among the timers until a claimer looks.
+
+    Takes those out of the rows of delayed jobs and retries, and returns rows of ready jobs for them.
+    """
+    seen: Counter[str] = Counter()
+    ages: dict[str, int] = {}
+    read, total = 0, 1
+    while read < min(total, _MAX_OVERDUE_READ):
+        reply, _ = yield from call("read_overdue", queue=queue, offset=read)
+        seen.update(reply["counts"])
+        read, total, ages = read + reply["read"], reply["total"], reply["ages"] | ages
+    due = [min(row["count"], seen[f"{row['task']}\t{row['state']}"]) for row in waiting]
+    # Any that were not read are shared out among the rows, by how many jobs each has left.
+    unread, left = max(0, total - read), sum(row["count"] for row in waiting) - sum(due)
+    ready = []
+    for row, count in zip(waiting, due, strict=True):
+        share = min(unread, left) * (row["count"] - count) // max(left, 1)
+        unread, left = unread - share, left - (row["count"] - count)
+        if count + share:
+            row["count"] -= count + share
+            ready.append(row | {"state": "ready", "count": count + share, "age": ages.get(row["task"], 0)})
+    return ready
 
 
 def keys(queue: str | None, limit: int) -> Plan[list[KeyCounts]]:

@@ -9,6 +9,8 @@ from importlib.resources import files
 _REQUIRE = re.compile(r'require\("([\w/]+)"\)')
 _CALLERS = ("producer", "worker", "operator", "read")
 _FLAGS = re.compile(r"-- flags: (\S+)")
+_KEY_NAMES = 'local KEY = require("runtime/key_names")\n'
+_KEY = re.compile(r"\bKEY\.(\w+)")
 _COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
 
 # A module's closures are made only when it is first required, so a feature that a call does not use
@@ -34,14 +36,22 @@ class Script:
     """Whether it keeps a receipt, and so needs a ticket."""
 
 
+@cache
+def _key_names() -> dict[str, str]:
+    text = files("flexiq_redis").joinpath("lua", "runtime", "key_names.lua").read_text(encoding="utf-8")
+    return dict(re.findall(r'^  (\w+) = (".*?"),', text, re.MULTILINE))
+
+
 def _read(*path: str) -> str:
-    return files("flexiq_redis").joinpath("lua", *path).read_text(encoding="utf-8")
+    """With key names written in, which spares every call the making of their table."""
+    text = files("flexiq_redis").joinpath("lua", *path).read_text(encoding="utf-8")
+    return _KEY.sub(lambda match: _key_names()[match[1]], text.replace(_KEY_NAMES, ""))
 
 
 @cache
 def load(name: str) -> Script:
-    scripts = (files("flexiq_redis").joinpath("lua", "commands", caller, f"{name}.lua") for caller in _CALLERS)
-    text = next(script for script in scripts if script.is_file()).read_text(encoding="utf-8")
+    paths = (("commands", caller, f"{name}.lua") for caller in _CALLERS)
+    text = _read(*next(path for path in paths if files("flexiq_redis").joinpath("lua", *path).is_file()))
     modules: dict[str, str] = {}
     wanted = _REQUIRE.findall(text)
     for module in wanted:

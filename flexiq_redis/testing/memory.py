@@ -2,7 +2,6 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import replace
 from itertools import count
 
 import orjson
@@ -102,7 +101,7 @@ class Memory:
     def _replace(self, record: Record, newer: Record) -> None:
         """A debounced call gives its arguments to the job that is waiting, whose other options stay."""
         if record.state != "running" and not record.ended:
-            record.template, record.payload = replace(record.template, label=newer.template.label), newer.payload
+            record.template, record.payload = record.template.labelled(newer.template.label), newer.payload
             record.due = self._waiting.clock + newer.delay
             if not record.awaited:
                 self._waiting.add(record)

@@ -16,8 +16,9 @@ from flexiq_redis.client.task import AnyTask
 from flexiq_redis.model.names import BUILT_IN
 from flexiq_redis.model.units import from_ms
 from flexiq_redis.queue import Queue
-from flexiq_redis.store.enqueue import Draft, Template, Verdict
+from flexiq_redis.store.enqueue import Draft, Verdict
 from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.templates import Template
 from flexiq_redis.testing.memory import Memory, Record
 from flexiq_redis.testing.runner import Runner
 

@@ -59,8 +59,10 @@ class Runner(MemoryTransport):
         fields = {
             name: record.options[name] for name in ("task", "queue", "timeout", "inputs") if name in record.options
         }
-        kind = Kind(Host(self, LEASE), fields | {"retries": record.retries}, record.template.packed_label, record.task)
-        record.held = job = HeldJob(kind, record.claim, record.id, record.id, record.payload)
+        kind = Kind(Host(self, LEASE), fields | {"retries": record.retries}, record.task)
+        record.held = job = HeldJob(
+            kind, record.claim, record.id, record.id, record.payload, record.template.packed_label
+        )
         return job
 
     def _due(self) -> Iterator[tuple[HeldJob, bool]]:

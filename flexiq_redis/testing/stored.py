@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from flexiq_redis.client.current import RunningJob
 from flexiq_redis.client.task import AnyTask
-from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields
+from flexiq_redis.store.templates import Template
 
 
 def now() -> int:

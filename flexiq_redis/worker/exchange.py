@@ -21,17 +21,14 @@ from flexiq_redis.transport.runner import Transport
 from flexiq_redis.transport.subscription import NoRoomToListen, Subscription
 from flexiq_redis.worker import logs
 from flexiq_redis.worker.clock import monotonic, sleep
+from flexiq_redis.worker.decisions import REVIEW_SECONDS, WORTH_A_SOCKET, Situation, decide
 from flexiq_redis.worker.ledger import Ledger
 from flexiq_redis.worker.shared_status import ASKED, GENERATION, OPENED, RETIRED, WORN, SharedStatus, epoch
 from flexiq_redis.worker.slots import Slots
 
 _SAFETY_NET_SECONDS = 1.0
 _BURST_POLL_SECONDS = 0.1
-_REVIEW_SECONDS = 0.005
 _CHECK_SECONDS = 0.25
-_WORTH_A_SOCKET = 64
-# Short jobs will be reported sooner than this, by an exchange that can claim too.
-_PARK_AFTER_SECONDS = 0.002
 
 
 class _Resync(Exception):
@@ -128,17 +125,15 @@ class Exchanger:
             poller.register(handoff, POLLIN)
         self._offers = 0
         """Slots that Redis may fill, or has filled, by handing a job over."""
-        self._reserved = {direct: (0, 0), parked: (0, 0)}
-        self._more, self._emptied, self._reported = True, False, 0
-        self._streaming = False
-        """A backlog of short jobs is being drained, and both sockets claim, so that Redis is never left waiting."""
-        self._due = self._heard_at = check_at = 0.0
+        self._reserved = {direct: 0.0, parked: 0.0}
+        self._more, self._streaming, self._emptied, self._reported = True, False, False, 0
+        self._due = self._heard_at = self._sent_at = check_at = 0.0
         while True:
             now = monotonic()
-            if ledger.ahead_count or slots.ready:
+            if slots.ready:
                 ledger.review(now)
             if slots.finished:
-                ledger.collect()
+                ledger.collect(now)
             if ledger.worn_out:
                 self._cells[RETIRED] = self._cells[RETIRED] or WORN
             self.leaving = self.leaving or bool(self._cells[RETIRED])
@@ -151,10 +146,10 @@ class Exchanger:
             wait = self._speak(now)
             ledger.write_log(now)
             slots.listening = not direct.busy
-            if slots.listening and slots.finished:
+            if slots.listening and (slots.finished or ledger.unreported) and len(slots.ready) <= slots.low_water:
                 continue
-            if ledger.ahead_count or slots.ready:
-                wait = min(wait, _REVIEW_SECONDS)
+            if slots.ready or slots.finished:
+                wait = min(wait, REVIEW_SECONDS)
             events = poller.poll(wait * 1000)
             slots.listening = False
             for source, _ in events:
@@ -179,68 +174,68 @@ class Exchanger:
             self._offers -= 1
             self._heard_at = monotonic()
 
-    def _room(self, now: float) -> tuple[int, int]:
-        """The slots, and the jobs ahead, that the next request may claim."""
-        if self._left or (self._slots.waking and self._ledger.is_stuck(now)):
-            return 0, 0
-        free, ahead, most = self._ledger.room()
-        free -= self._offers
-        for slots, jobs in self._reserved.values():
-            free, ahead = free - slots, ahead - jobs
-        # A third at a time: one batch runs while Redis prepares the next, with a third waiting its turn there.
-        return max(0, free), max(0, min(ahead, (most + 2) // 3))
+    def _unacknowledged(self) -> float:
+        """The slots that are taken by jobs which have ended, and whose reports are not yet on their way."""
+        count = self._slots.count
+        return (len(self._ledger.unreported) - self._reported) * count / (count + self._ledger.ahead)
 
     def _speak(self, now: float) -> float:
         """Sends what there is to send. Returns how long nothing more will need to be."""
-        direct, parked, ledger = self._direct, self._parked, self._ledger
-        timer = self._due if parked.busy else min(self._due, self._heard_at + self._quiet_seconds)
-        patience = self._heard_at + _PARK_AFTER_SECONDS - now if ledger.ahead_count else 0
-        if not direct.busy:
-            due = ledger.unreported or now >= timer
-            if not (due or self._more) and patience > 0:
-                return min(timer - now, patience)
-            slots, ahead = self._room(now)
-            # A parked claim has been woken for what is left, but only for the slots that it reserved.
-            could_claim = self._more and not parked.busy and (slots or self._offers > 0)
-            may_offer = self._offering and not self._skip and not self._more
-            could_offer = may_offer and parked.busy and slots and self._offers <= 0
-            if due or could_claim or could_offer:
-                self._due = float("inf")
-                self._send(direct, (slots + 1) // 2 if self._streaming else slots, ahead)
-        if self._streaming and not parked.busy:
-            slots, ahead = self._room(now)
-            if slots and ahead >= _WORTH_A_SOCKET:
-                self._send(parked, (slots + 1) // 2, ahead)
-        if not (parked.busy or self._more or self._burst or patience > 0):
-            slots, ahead = self._room(now)
-            if slots:
-                self._send(parked, (slots + 1) // 2, ahead)
-                return 0
-            if self._offers > 0 and not direct.busy:  # the last free slot is the parked claim's
-                self._send(direct, 0, 0)
-        return _CHECK_SECONDS if direct.busy else max(0, min(timer - now, _CHECK_SECONDS))
+        direct, parked, ledger, slots = self._direct, self._parked, self._ledger, self._slots
+        free = ledger.room(now) - self._offers - sum(self._reserved.values())
+        if self._left or (slots.waking and ledger.is_stuck(now)):
+            free = 0
+        elif direct.busy:
+            free -= self._unacknowledged()
+        decision = decide(
+            Situation(
+                slots=slots.count,
+                free=free,
+                ahead=ledger.ahead,
+                stocked=len(slots.ready) > slots.low_water,
+                brief=ledger.brief,
+                unreported=bool(ledger.unreported),
+                direct_busy=direct.busy,
+                parked_busy=parked.busy,
+                may_park=not self._burst,
+                may_offer=self._offering and not self._skip,
+                offers=self._offers,
+                more=self._more,
+                streaming=self._streaming,
+                silent=now - self._heard_at,
+                timer=(self._due if parked.busy else min(self._due, self._heard_at + self._quiet_seconds)) - now,
+            )
+        )
+        if decision.direct is not None:
+            self._due, self._sent_at = float("inf"), now
+            endings = [(job.seq, job.claim, job.report) for job in ledger.unreported[: leases.MAX_REPORTS]]
+            fields, bodies, self._reported = leases.pack_endings(endings)
+            asked = max(0, min(decision.direct, free - self._unacknowledged()))
+            direct.send(leases.exchange(self._ask(direct, asked, free) | fields, bodies))
+        if decision.parked is not None:
+            pop = None if self._more else self._lease.parking(_SAFETY_NET_SECONDS)
+            parked.send(leases.exchange(self._ask(parked, decision.parked, free), pop=pop))
+        return _CHECK_SECONDS if direct.busy else min(decision.wait, _CHECK_SECONDS)
 
-    def _send(self, line: RawConnection, slots: int, ahead: int) -> None:
+    def _ask(self, line: RawConnection, slots: float, free: float) -> Fields:
+        """Reserves some of the free slots, and returns the order for them."""
         fields = self._order | {"slots": slots, "turn": self._turn}
-        if ahead:
-            fields["ahead"], fields["short"] = ahead, self._ledger.short
+        if spare := max(0, free - slots) + (line is self._direct and self._reserved[self._parked]):
+            fields["spare"] = spare
+        if self._ledger.costs:
+            fields["costs"] = self._ledger.costs
         if self._offering:
             fields["offer"] = 1 if line is self._direct and self._parked.busy else 2
         if self._skip:
             fields["skip"] = self._skip
         if self._left:
             fields["leaving"] = True
-        self._reserved[line] = (slots, ahead)
-        if line is self._parked:
-            line.send(leases.exchange(fields, None if self._more else self._lease.parking(_SAFETY_NET_SECONDS)))
-        else:
-            endings = [(job.seq, job.claim, job.report) for job in self._ledger.unreported[: leases.MAX_REPORTS]]
-            request, self._reported = leases.reporting_exchange(fields, endings)
-            line.send(request)
+        self._reserved[line] = slots
+        return fields
 
     def _hear(self, line: RawConnection, reply: list[Any]) -> None:
         ledger, header = self._ledger, orjson.loads(reply[0])
-        self._reserved[line] = (0, 0)
+        self._reserved[line] = 0
         self._offers += header.get("offers", 0)
         if len(reply) > 1:
             ledger.accept(header, reply, self._generation)
@@ -248,7 +243,8 @@ class Exchanger:
             if "refused" in header:
                 self._warn_of(header["refused"])
             ledger.acknowledge(self._reported)
-            self._resent = max(0, self._resent - self._reported)
+            ledger.pacing.time_round_trip(monotonic() - self._sent_at)
+            self._resent, self._reported = max(0, self._resent - self._reported), 0
         self._check(header)
         now, wait = monotonic(), header.get("wait")
         if not (self._slots.waking and ledger.is_stuck(now)):
@@ -257,8 +253,9 @@ class Exchanger:
         self._emptied = line is self._direct and not (
             self._more or header.get("throttled") or wait == 0 or len(reply) > 1
         )
-        self._heard_at, self._streaming = now, self._more and ledger.ahead_count >= _WORTH_A_SOCKET
-        if wait is not None and wait < 2000 * _SAFETY_NET_SECONDS:  # or a later reply will say it again
+        brought = len(reply[5]) if len(reply) > 1 else 0
+        self._heard_at, self._streaming = now, self._more and min(2 * brought, ledger.ahead // 3) >= WORTH_A_SOCKET
+        if wait is not None:
             self._due = min(self._due, now + wait / 1000)
 
     def _warn_of(self, refused: list[int]) -> None:

@@ -17,6 +17,7 @@ from flexiq_redis.store.claims import Report
 from flexiq_redis.store.plan import Fields
 from flexiq_redis.transport.runner import Transport
 from flexiq_redis.worker.clock import sleep
+from flexiq_redis.worker.pace import Pace
 
 if TYPE_CHECKING:
     from flexiq_redis.worker.lending import Lender
@@ -36,23 +37,13 @@ class Host:
     stopping: bool = False
 
 
-@dataclass(slots=True)
-class Pace:
-    """How long a task's jobs have lately taken, in seconds."""
-
-    mean: float = 0
-    samples: int = 0
-    short: bool = False
-
-
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Kind:
     """What the jobs of one exchange that look alike have in common."""
 
     host: Host
     fields: Fields
     """As the exchange described them."""
-    label: bytes
     task: AnyTask | None
     """None if a command runs them."""
     may_isolate: bool = True
@@ -100,9 +91,9 @@ class HeldJob(RunningJob):
     """
 
     __slots__ = (
-        "ahead",
         "armed",
         "kind",
+        "label",
         "last",
         "members",
         "payload",
@@ -117,18 +108,19 @@ class HeldJob(RunningJob):
     row: int
     """Where the shared status shows it, once it has started."""
 
-    def __init__(self, kind: Kind, claim: int, seq: str, job_id: str, payload: bytes) -> None:
+    def __init__(
+        self, kind: Kind, claim: int, seq: str, job_id: str, payload: bytes, label: bytes | None = None
+    ) -> None:
         self.kind = kind
         self.claim = self.last = claim
         self.seq = seq
         self.id = job_id
         self.payload = payload
+        self.label = label
         self.members: list[HeldJob] | None = None
         self.report: Report | None = None
         """How it ended, unless it completed with no result."""
         self.took = -1.0
-        self.ahead = False
-        """Claimed ahead, and so not counted against the slots."""
         self.cancelled = self.armed = False
         self.stop: Stop | None = None
         self.runner: int | asyncio.Task[Any] | Callable[[bool], object] | None = None
@@ -137,7 +129,7 @@ class HeldJob(RunningJob):
     @classmethod
     def batch(cls, members: list["HeldJob"]) -> "HeldJob":
         first = members[0]
-        unit = cls(first.kind, first.claim, first.seq, first.id, b"")
+        unit = cls(first.kind, first.claim, first.seq, first.id, b"", first.label)
         unit.members, unit.last = members, members[-1].claim
         return unit
 
@@ -158,7 +150,7 @@ class HeldJob(RunningJob):
         return self.kind.host.stopping
 
     def _label(self) -> Mapping[str, Any]:
-        label: Mapping[str, Any] = orjson.loads(self.kind.label or b"{}")
+        label: Mapping[str, Any] = orjson.loads(self.label or b"{}")
         return label
 
     def _report_progress(self, percent: float) -> None:

@@ -1,13 +1,9 @@
-"""What a child holds, and so how much more it may claim.
-
-A slow job takes a slot. Jobs of tasks that are measured to be very short are claimed ahead instead, a
-few milliseconds of work at most, and are given back if they do not start promptly.
-"""
+"""What a child holds, and so how much more it may claim."""
 
 import logging
-from collections import defaultdict
 from contextlib import suppress
-from itertools import repeat
+from itertools import groupby, repeat
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -18,19 +14,17 @@ from flexiq_redis.store.plan import Fields
 from flexiq_redis.worker import logs, process_table
 from flexiq_redis.worker.clock import monotonic
 from flexiq_redis.worker.config import WorkerConfig
-from flexiq_redis.worker.held import HeldJob, Host, Kind, Pace
+from flexiq_redis.worker.held import HeldJob, Host, Kind
+from flexiq_redis.worker.pace import MAX_AHEAD, Pace, Pacing
 from flexiq_redis.worker.shared_status import HELD, WITHHELD, WORN, SharedStatus
 from flexiq_redis.worker.slots import Slots
 
-SHORT_SECONDS = 0.001
-_SAMPLES_TO_TRUST = 8
-_NO_LONGER_SHORT_SECONDS = 0.02
-_AHEAD_SECONDS = 0.005
-_MAX_AHEAD = 900
 _GIVE_BACK_SECONDS = 0.05
 _STUCK_SECONDS = 0.25
 _EARLY_CANCEL_SECONDS = 10.0
 _SUMMARY_SECONDS = 10.0
+_MAX_LINES_A_SECOND = 500
+_KIND, _TOOK = attrgetter("kind"), attrgetter("took")
 
 
 class Ledger:
@@ -40,9 +34,14 @@ class Ledger:
         self.held: dict[int, HeldJob] = {}
         """By claim, until Redis has acknowledged the report."""
         self.unreported: list[HeldJob] = []
-        self.short: dict[str, bool] = {}
         self.highest_claim = 0
-        self.slow_count = self.ahead_count = 0
+        self.pacing = Pacing(slots.count)
+        self.ahead = 0
+        self.costs: dict[str, float] = {}
+        self.brief = False
+        """These three are as `room` last found them."""
+        self._in_hand: dict[str, Pace] = {}
+        """The tasks that have, or lately had, jobs here that have not ended."""
         self.early_cancels: dict[int, float] = {}
         """Cancellations that may have overtaken the reply which brings their job, and when they came."""
         self._host = host
@@ -54,62 +53,64 @@ class Ledger:
         self._max_memory = config.max_memory
         self._verbose = config.log_level == "debug"
         self._quiet = config.log_level in ("warning", "error")
-        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
-        self._ahead_mean = SHORT_SECONDS / 10
         self._last_handed: tuple[str, Kind] | None = None
         self._to_log: list[HeldJob] = []
         self._unlogged, self._summarised_at = 0, monotonic()
 
-    def room(self) -> tuple[int, int, int]:
-        """Free slots, how many more jobs may be claimed ahead, and how many may be in all."""
-        most = min(_MAX_AHEAD, max(self._concurrency, int(_AHEAD_SECONDS / self._ahead_mean))) if self.short else 0
-        excess = max(0, self.ahead_count - most)
-        free = self._concurrency + self._slots.loans.count - int(self._cells[WITHHELD]) - self.slow_count - excess
-        free = min(free, self._jobs_left)
-        return free, min(most - self.ahead_count + excess, self._jobs_left - max(free, 0)), most
+    def room(self, now: float) -> float:
+        """The slots that are left once the jobs that have not ended are counted at their costs."""
+        self.pacing.count(0, now)
+        # Near the end of its life a process claims exactly what it may still run.
+        self.ahead = self.pacing.ahead() if self._jobs_left > 3 * (MAX_AHEAD + self._concurrency) else 0
+        self.costs, self.brief = self.pacing.costs(self.ahead), False
+        self._slots.low_water = self.ahead // 2
+        free: float = self._concurrency + self._slots.loans.count - int(self._cells[WITHHELD])
+        for task, pace in list(self._in_hand.items()):
+            if pace.held:
+                free -= pace.held * self.costs.get(task, 1)
+                self.brief = self.brief or pace.brief
+            else:
+                del self._in_hand[task]
+        return min(free, self._jobs_left)
 
     @property
     def worn_out(self) -> bool:
-        return self._jobs_left <= 0 and not self._slots.ready
+        """It has started the last job that it may."""
+        return self._jobs_left <= 0 and sum(pace.held for pace in self._in_hand.values()) <= len(self._slots.running)
 
-    def _kind(self, fields: Fields, label: bytes, generation: float) -> Kind:
+    def _kind(self, described: str | bytes, generation: float) -> Kind:
+        fields = orjson.loads(described)
         task = None if self._tasks is None else self._tasks[fields["task"]]
-        return Kind(
-            self._host, fields, label, task, True, self._paces[fields["task"] if task else ""], generation, monotonic()
-        )
+        name = fields["task"] if task else ""
+        self._in_hand[name] = pace = self.pacing.paces[name]
+        return Kind(self._host, fields, task, True, pace, generation, monotonic())
 
     def accept(self, header: Fields, reply: list[Any], generation: float) -> None:
         """Takes in the jobs of an exchange's reply, and starts them."""
         _, described, indexes, seqs, ids, payloads, labels = reply
-        kinds = [
-            self._kind(fields, labels[fields["label"]] if "label" in fields else b"", generation)
-            for fields in map(orjson.loads, described)
-        ]
+        kinds = [self._kind(text, generation) for text in described]
         numbers = range(header["first"], header["first"] + len(payloads))
         own_kinds = map(kinds.__getitem__, indexes) if indexes else repeat(kinds[0])
-        jobs = list(map(HeldJob, own_kinds, numbers, seqs.decode().split("\n"), ids.decode().split("\n"), payloads))
+        columns = seqs.decode().split("\n"), ids.decode().split("\n"), payloads, labels or repeat(None)
+        jobs = list(map(HeldJob, own_kinds, numbers, *columns))
         self.held.update(zip(numbers, jobs, strict=True))
         batched = any(kind.task and kind.task.is_batch for kind in kinds)
         self._start(_gather(jobs, dict(header.get("groups", ()))) if batched else jobs)
 
     def accept_handed_over(self, message: bytes, generation: float) -> None:
-        described, claim, seq, job_id, payload = leases.handed_over(message)
+        described, claim, seq, job_id, payload, label = leases.handed_over(message)
         # This is the way to a job's start in an idle worker, so the last kind is used again if nothing else has it.
         if self._last_handed and self._last_handed[0] == described and not self.held:
             kind = self._last_handed[1]
             kind.generation, kind.claimed_at = generation, monotonic()
+            self._in_hand[kind.fields["task"]] = kind.pace
         else:
-            kind = self._kind(leases.handed_over_kind(described), b"", generation)
+            kind = self._kind(described, generation)
             self._last_handed = described, kind
-        job = self.held[claim] = HeldJob(kind, claim, seq, job_id, payload)
+        job = self.held[claim] = HeldJob(kind, claim, seq, job_id, payload, label)
         self._start([HeldJob.batch([job]) if kind.task and kind.task.is_batch else job])
 
     def _start(self, units: list[HeldJob]) -> None:
-        ahead = 0
-        for unit in units:
-            if unit.kind.pace.short:
-                unit.ahead = True
-                ahead += 1
         for claim, heard_at in list(self.early_cancels.items()) if self.early_cancels else ():
             if job := self.held.get(claim):
                 job.cancel()
@@ -119,73 +120,50 @@ class Ledger:
         self._jobs_left -= len(units)
         self._slots.ready.extend(units)
         self._slots.wake()
-        self.ahead_count += ahead
-        self.slow_count += len(units) - ahead
+        for unit in units:
+            unit.kind.pace.held += 1
         self.highest_claim = max(self.highest_claim, units[-1].last)
 
-    def collect(self) -> None:
+    def collect(self, now: float) -> None:
         """Accounts for the jobs that have finished."""
-        finished, unreported = self._slots.finished, self.unreported
-        ahead, ahead_mean = 0, self._ahead_mean
-        verbose = self._verbose
-        for _ in range(len(finished)):
-            job = finished.popleft()
-            if job.members is None:
-                unreported.append(job)
-            else:
-                unreported += job.members
-            took, pace = job.took, job.kind.pace
-            if job.ahead:
-                ahead += 1
-                if 0 <= took < SHORT_SECONDS and not verbose:
-                    pace.mean += (took - pace.mean) / 16
-                    ahead_mean += (took - ahead_mean) / 16
-                    self._unlogged += 1
-                    continue
-            else:
-                self.slow_count -= 1
-            if took >= 0:
-                self._measure(job, took)
-                if job.ahead and pace.short and not verbose:
-                    self._unlogged += 1
-                else:
-                    self._to_log.append(job)
-            else:
-                self._jobs_left += 1
-        self.ahead_count -= ahead
+        finished = self._slots.finished
+        for kind, alike in groupby([finished.popleft() for _ in range(len(finished))], _KIND):
+            self._account(kind, list(alike), now)
         if self._max_memory and process_table.resident_bytes() > self._max_memory:
             logs.later(logging.INFO, "this process has grown past %d bytes, and will be replaced", self._max_memory)
             self._max_memory = None
             self._slots.retire(WORN)
-        self._ahead_mean = max(ahead_mean, 1e-7)
 
-    def _measure(self, job: HeldJob, took: float) -> None:
-        pace = job.kind.pace
-        if took > _NO_LONGER_SHORT_SECONDS or job.members or job.kind.task is None:
-            pace.samples = 0
+    def _account(self, kind: Kind, units: list[HeldJob], now: float) -> None:
+        pace, ran = kind.pace, units
+        pace.held -= len(units)
+        times = list(map(_TOOK, units))
+        if min(times) < 0:
+            ran, times = [unit for unit in units if unit.took >= 0], [took for took in times if took >= 0]
+            self._jobs_left += len(units) - len(ran)
+        if kind.task and kind.task.is_batch:
+            self.unreported += [job for unit in units for job in unit.members or ()]
         else:
-            pace.samples += 1
-            pace.mean += (took - pace.mean) / min(pace.samples, 16)
-        pace.short = pace.samples >= _SAMPLES_TO_TRUST and pace.mean < SHORT_SECONDS
-        if pace.short:
-            self.short[job.task] = True
+            self.unreported += units
+            if ran and kind.task:
+                pace.measure(sum(times), len(ran))
+        self.pacing.count(len(ran), now)
+        if self._verbose or not (pace.brief or self.pacing.rate > _MAX_LINES_A_SECOND):
+            self._to_log += ran
         else:
-            self.short.pop(job.task, None)
+            self._unlogged += len(ran)
 
     def review(self, now: float) -> None:
-        """Gives back what has not started in time, and stops trusting a short task that has turned slow."""
+        """Gives back what has not started in time."""
         ready = self._slots.ready
         with suppress(IndexError):
             while now - ready[0].kind.claimed_at > _GIVE_BACK_SECONDS and (
-                ready[0].ahead or self.is_stuck(now) or not self._slots.waking
+                not self._slots.waking
+                or self.is_stuck(now)
+                or len(ready) + len(self._slots.running) > self._concurrency
             ):
                 self._give_back(ready.popleft())
-        for job in list(self._slots.running.values()) if self.ahead_count else ():
-            if job.ahead and now - job.kind.claimed_at > _GIVE_BACK_SECONDS:
-                job.ahead = False
-                self.ahead_count -= 1
-                self.slow_count += 1
-                self._measure(job, _GIVE_BACK_SECONDS)
+                self.pacing.distrust()
 
     def is_stuck(self, now: float) -> bool:
         """Whether a slot that was woken cannot start, as when a job blocks the event loop."""
@@ -209,7 +187,7 @@ class Ledger:
         self._cells[HELD] = len(held)
 
     def write_log(self, now: float, *, final: bool = False) -> None:
-        """A line for each completed job, but a count for the very short, whose lines would cost more than they do."""
+        """A line for each completed job, but a count where the lines would cost more than the jobs do."""
         for job in () if self._quiet else self._to_log:
             if all(member.report is None or member.report[0]["kind"] == "complete" for member in job.members or [job]):
                 what = f"completed with its batch of {len(job.members)}" if job.members else "completed"
@@ -218,7 +196,7 @@ class Ledger:
         if not self._unlogged:
             self._summarised_at = now
         elif final or now - self._summarised_at > _SUMMARY_SECONDS:
-            logs.later(logging.INFO, "ran %d more jobs of under a millisecond each", self._unlogged)
+            logs.later(logging.INFO, "ran %d more jobs, too quickly for a line each", self._unlogged)
             self._unlogged = 0
 
 

@@ -71,7 +71,7 @@ class _Sandbox(Lender):
         elif order == "run":
             host, task = self._host, self._tasks[detail[0][0]["task"]]
             members = [
-                HeldJob(Kind(host, fields, label.encode(BYTES), task, False), claim, seq, job_id, payload.encode(BYTES))
+                HeldJob(Kind(host, fields, task, False), claim, seq, job_id, payload.encode(BYTES), label.encode(BYTES))
                 for fields, label, claim, seq, job_id, payload in detail
             ]
             self._job = HeldJob.batch(members) if task.is_batch else members[0]

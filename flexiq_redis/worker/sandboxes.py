@@ -143,7 +143,7 @@ class Sandboxes:
         """Returns the reports, unless the process ended first, and whether it should now be replaced."""
         self._cells[job.row + DEADLINE] = monotonic() + job.kind.timeout
         packed = [
-            [m.kind.fields, m.kind.label.decode(BYTES), m.claim, m.seq, m.id, m.payload.decode(BYTES)]
+            [m.kind.fields, (m.label or b"").decode(BYTES), m.claim, m.seq, m.id, m.payload.decode(BYTES)]
             for m in job.members or [job]
         ]
         sandbox.tell(["run", packed])

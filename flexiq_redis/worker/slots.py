@@ -58,6 +58,8 @@ class Slots:
         """Threads and tasks that have a slot and have not yet looked for a job, and since when."""
         self.listening = False
         """Set by whoever wants to be rung when a job has finished."""
+        self.low_water = 0
+        """They are not rung while more jobs than this wait to start."""
         self.wake_pipe, self._wake_writer = pipe()
         set_blocking(self._wake_writer, False)
         self.event_loop = EventLoop(count + MAX_LENT)
@@ -163,7 +165,7 @@ class Slots:
             job.runner = None
             cells[row + FIRST] = 0
             self.finished.append(job)
-            if self.listening and not (job.ahead and self.ready):
+            if self.listening and len(self.ready) <= self.low_water:
                 self.ring()
 
     def _finish(self, job: HeldJob) -> bool:

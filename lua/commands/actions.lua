@@ -1,88 +1,114 @@
--- What an operator can do to one job. Each action returns nothing, or why it refuses and perhaps a reason code.
+-- What an operator can do to jobs. Each action has `check`, which returns nothing or why it refuses one
+-- job and perhaps a reason code, and `apply`, which takes the jobs that it did not refuse.
 local context = require("runtime/context")
-local jobs = require("jobs/transitions")
 local records = require("jobs/records")
+local transitions = require("jobs/transitions")
 
-local ENDED = jobs.ENDED
-
-local actions = {}
+local ENDED = transitions.ENDED
+local actions = { cancel = {}, delete = {}, bury = {}, reschedule = {}, run = {}, move = {}, replay = {} }
+-- The unique keys that this request's jobs are about to take.
+local taking = {}
 
 local function is(job)
   return "it is " .. (job.state == "retry" and "waiting for a retry" or job.state)
 end
 
+local function is_waiting(job)
+  return job.state ~= "running" and not ENDED[job.state]
+end
+
 local function key_taken(job, queue)
-  local x = job.x
-  local holder = x and x.unique and require("features/unique").holder(queue, x.unique)
+  local key = job.x and job.x.unique
+  local holder = key and (taking[queue .. "\t" .. key] or require("features/unique").holder(queue, key))
   if holder and holder ~= job.id then return "its unique key is held by job " .. holder, "DUPLICATE_JOB" end
+  if key and (job.x.unique_until or context.NEVER) > context.now then taking[queue .. "\t" .. key] = job.id end
+end
+
+-- The jobs that pass the test, and the others.
+local function split(jobs, test)
+  local yes, no = {}, {}
+  for _, job in ipairs(jobs) do table.insert(test(job) and yes or no, job) end
+  return yes, no
 end
 
 -- A job that has ended is left as it is, which is not a refusal.
-function actions.cancel(job, request)
-  if job.state == "running" then
-    local x = records.extras(job)
-    x.cancel = (request.force or x.cancel == "force") and "force" or "ask"
-    redis.call("SADD", context.prefix .. "cancels:" .. job.lease, job.seq)
-    require("dispatch/leases").signal(require("dispatch/leases").worker(job.lease))
-  elseif not ENDED[job.state] then
-    jobs.abandon(job, "cancelled", request.reason or "cancelled on request")
-  end
+function actions.cancel.check() end
+
+function actions.cancel.apply(jobs, request)
+  require("dispatch/leases").cancel(jobs, request.reason or "cancelled on request", request.force)
 end
 
-function actions.delete(job)
+function actions.delete.check(job)
   if job.state == "running" then return is(job) .. "; cancel it first" end
   if job.state == "complete" and job.x and job.x.pins then return "a waiting job needs its result" end
-  jobs.delete(job, "deleted")
 end
 
-function actions.bury(job, request)
-  if job.state == "dead" then return nil end
-  if job.state == "running" or ENDED[job.state] then return is(job) end
-  jobs.abandon(job, "dead", request.reason or "buried by an operator")
+function actions.delete.apply(jobs)
+  transitions.delete(jobs, "deleted")
 end
 
-function actions.reschedule(job, request)
-  if job.state == "running" or ENDED[job.state] then return is(job) end
-  job.due = request.at or require("dispatch/timers").after(request.delay)
-  if job.state == "retry" and job.due > context.now then return jobs.move(job, "retry", "scheduled") end
-  jobs.admit(job, job.due > context.now and "scheduled" or "ready")
+function actions.bury.check(job)
+  if job.state ~= "dead" and not is_waiting(job) then return is(job) end
 end
 
-function actions.run(job)
-  if job.state == "ready" then return nil end
-  if job.state ~= "scheduled" and job.state ~= "retry" then return is(job) end
-  job.due = context.now
-  jobs.admit(job, "ready")
+function actions.bury.apply(jobs, request)
+  transitions.abandon(split(jobs, is_waiting), "dead", request.reason or "buried by an operator")
 end
 
-function actions.move(job, request)
-  local state = job.state
-  if state == "running" or state == "complete" or state == "cancelled" then return is(job) end
-  if job.queue == request.queue then return nil end
-  local finished = job.finished
-  if state ~= "dead" then
-    local why, reason = key_taken(job, request.queue)
-    if why then return why, reason end
+function actions.reschedule.check(job)
+  if not is_waiting(job) then return is(job) end
+end
+
+function actions.reschedule.apply(jobs, request)
+  local due = request.at or context.after(request.delay)
+  local retries, others = split(jobs, function(job) return job.state == "retry" and due > context.now end)
+  for _, job in ipairs(jobs) do job.due = due end
+  transitions.move(retries, "retry", "scheduled")
+  transitions.admit(others, due > context.now and "scheduled" or "ready")
+end
+
+function actions.run.check(job)
+  if job.state ~= "ready" and job.state ~= "scheduled" and job.state ~= "retry" then return is(job) end
+end
+
+function actions.run.apply(jobs)
+  jobs = split(jobs, function(job) return job.state ~= "ready" end)
+  for _, job in ipairs(jobs) do job.due = context.now end
+  transitions.admit(jobs, "ready")
+end
+
+function actions.move.check(job, request)
+  if job.state ~= "dead" and not is_waiting(job) then return is(job) end
+  if job.state ~= "dead" and job.queue ~= request.queue then return key_taken(job, request.queue) end
+end
+
+function actions.move.apply(jobs, request)
+  local by_state, finished = {}, {}
+  jobs = split(jobs, function(job) return job.queue ~= request.queue end)
+  for _, job in ipairs(jobs) do
+    by_state[job.state], finished[job] = by_state[job.state] or {}, job.finished
+    table.insert(by_state[job.state], job)
   end
-  require("dispatch/wake").profiles(request.queue)
-  jobs.lift(job)
-  job.queue = request.queue
-  if state ~= "dead" and job.x and job.x.unique then require("features/unique").take(job) end
-  jobs.move(job, state, "moved")
-  job.finished = finished
+  if jobs[1] then require("dispatch/wake").profiles(request.queue) end
+  transitions.lift(jobs)
+  for _, job in ipairs(jobs) do job.queue = request.queue end
+  for state, moved in pairs(by_state) do transitions.move(moved, state, "moved") end
+  for job, at in pairs(finished) do job.finished = at end
+end
+
+function actions.replay.check(job)
+  if job.state ~= "dead" then return is(job) .. ", not a dead letter" end
+  return key_taken(job, job.queue)
 end
 
 -- With `step`, the jobs fall due that many ms apart, from `offset` ms after now.
-function actions.replay(job, request, index)
-  if job.state ~= "dead" then return is(job) .. ", not a dead letter" end
-  local why, reason = key_taken(job, job.queue)
-  if why then return why, reason end
-  local x = records.extras(job)
-  x.lost, x.crashes, x.expires_at, x.error, x.replays = nil, nil, nil, nil, (x.replays or 0) + 1
-  job.retries, x.superseded = 0, nil
-  job.due = require("dispatch/timers").after(math.floor((request.offset or 0) + (request.step or 0) * (index - 1)))
-  if x.unique then require("features/unique").take(job) end
-  jobs.admit(job, "replayed")
+function actions.replay.apply(jobs, request)
+  for i, job in ipairs(jobs) do
+    local x = records.extras(job)
+    x.lost, x.crashes, x.expires_at, x.error, x.superseded, x.replays = nil, nil, nil, nil, nil, (x.replays or 0) + 1
+    job.retries, job.due = 0, context.after(math.floor((request.offset or 0) + (request.step or 0) * (i - 1)))
+  end
+  transitions.admit(jobs, "replayed")
 end
 
 return actions

@@ -1,4 +1,5 @@
 -- A job as a reader sees it.
+local KEY = require("runtime/key_names")
 local policy = require("jobs/policy")
 local records = require("jobs/records")
 
@@ -7,9 +8,17 @@ local prefix = require("runtime/context").prefix
 local view = {}
 
 function view.throttled(job)
-  local limits = require("dispatch/limits")
-  return limits.queue(job.queue).room <= 0 or limits.task(job.task).room <= 0 or limits.namespace() <= 0
-    or job.x and job.x.key and require("features/concurrency_keys/states").held_back(job.queue, job.task, job.x.key) or false
+  if require("dispatch/limits").closed(job.queue, job.task) then return true end
+  if not (job.x and job.x.key) then return false end
+  local states = require("features/concurrency_keys/states")
+  local state = states.get(job.queue, job.x.key)
+  return states.held_back(state, states.lane(state, job.task))
+end
+
+-- A job that has fallen due is ready, whether or not a claimer has come to say so.
+function view.state(job)
+  local state = job.state
+  return (state == "scheduled" or state == "retry") and job.due <= require("runtime/context").now and "ready" or state
 end
 
 -- A running server claims for each webhook at least once a second.
@@ -22,7 +31,7 @@ function view.served(queue, task)
   for profile in string.gmatch(redis.call("HGET", KEYS[1], "wake:" .. queue) or "", "%S+") do
     if string.find(profile, "^%*webhook:") then
       if delivering() then return true end
-    elseif string.find(profile, "^%*.") or redis.call("SISMEMBER", prefix .. "profile:" .. profile, task) == 1 then
+    elseif string.find(profile, "^%*.") or redis.call("SISMEMBER", prefix .. KEY.profile .. profile, task) == 1 then
       return true
     end
   end
@@ -30,14 +39,14 @@ function view.served(queue, task)
 end
 
 function view.job(job)
-  local override = policy.override(job.task)
+  local override, state = policy.override(job.task), view.state(job)
   return {
     seq = job.seq, id = job.id, queue = job.queue, task = job.task, lease = job.lease, claim = job.claim,
-    state = job.state == "ready" and view.throttled(job) and "throttled" or job.state,
+    state = state == "ready" and view.throttled(job) and "throttled" or state,
     priority = override and override.priority or job.priority, retries = job.retries,
     created = job.created, due = job.due, started = job.started, finished = job.finished,
     max_retries = policy.option(job, "max_retries"), timeout = policy.option(job, "timeout"),
-    result_ttl = policy.option(job, "result_ttl"), x = job.x,
+    result_ttl = policy.option(job, "result_ttl"), x = job.x or nil,
   }
 end
 
@@ -52,17 +61,17 @@ function view.many(jobs, want)
     return #bodies - 1
   end
   local function read(kind, job)
-    return attach(records.fetch(kind, { job.seq })[job.seq])
+    return attach(records.fetch(kind, { job.seq })[1])
   end
   for i, job in ipairs(jobs) do
     if want.max_bytes and bytes > want.max_bytes then break end
     local seen, x = view.job(job), job.x or {}
-    if x.label then seen.label = read("labels:", job) end
-    if want.payload then seen.payload = read("payloads:", job) end
-    if want.result and job.returned then seen.result = read("results:", job) end
+    if x.label then seen.label = read(KEY.labels, job) end
+    if want.payload then seen.payload = read(KEY.payloads, job) end
+    if want.result and job.returned then seen.result = read(KEY.results, job) end
     if want.history and x.errors then
       seen.history = {}
-      for n, entry in ipairs(redis.call("LRANGE", prefix .. "errors:" .. job.seq, 0, -1)) do
+      for n, entry in ipairs(redis.call("LRANGE", prefix .. KEY.errors .. job.seq, 0, -1)) do
         seen.history[n] = attach(entry)
       end
     end

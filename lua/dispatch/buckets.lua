@@ -1,7 +1,8 @@
 -- Token buckets. A rate is {count, period (ms)}; the state is the tokens left and when.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
-local key = context.prefix .. "buckets"
+local key = context.prefix .. KEY.buckets
 
 local buckets = {}
 

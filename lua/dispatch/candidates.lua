@@ -1,66 +1,68 @@
--- What one queue can offer one claimer: a source for each of its heads whose task the claimer knows.
+-- What one queue can offer one claimer: a view, with a source for each of its heads whose task the
+-- claimer knows. A source's kind is a module with:
+--
+--   take(source, view, wish, seqs)  appends its next jobs to `seqs`, in memory, and reranks itself; returns how
+--                                   many jobs, and how many starts they count as. `wish` has starts and jobs
+--                                   (the most of each), share (how many may be wanted in all) and rivals.
+--   close(source)                   writes its index, if it was taken from
+--   takes_turns                     true if its rank is a turn, and not a place in line
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 local limits = require("dispatch/limits")
 local policy = require("jobs/policy")
 
-local BAND = require("jobs/layout").BAND
+local BAND = require("dispatch/lanes").BAND
 local prefix = context.prefix
 local PAGE = 128
 
-local stock = {}
+local candidates = {}
 
 -- Puts a source in its place among those of its sort, or with no rank leaves it out. An operator's
--- priority for a task replaces the band of each of its jobs.
-local function file(sorted, source, rank)
+-- priority for a task replaces the band of each of its jobs. Of two with one rank, the lower `tie` wins.
+local function file(view, source, rank)
   if not rank then return end
   if source.priority then rank = rank % BAND - source.priority * BAND end
   source.rank = rank
+  local sorted = source.kind.takes_turns and view.in_turn or view.in_order
   local place = #sorted
-  while place > 0 and sorted[place].rank > rank do place = place - 1 end
+  while place > 0 and (sorted[place].rank > rank or sorted[place].rank == rank and sorted[place].tie > source.tie) do
+    place = place - 1
+  end
   table.insert(sorted, place + 1, source)
 end
 
 -- For the source that `best` gave, once its head has been taken.
-function stock.rerank(shelf, source, rank)
-  local sorted = source.kind == "k" and shelf.keyed or shelf.plain
-  table.remove(sorted, 1)
-  file(sorted, source, rank)
-end
-
--- A key's turn is shared by all its lanes, so taking from one can move every keyed source.
-function stock.rerank_keyed(shelf)
-  local sources = shelf.keyed
-  shelf.keyed = {}
-  for _, source in ipairs(sources) do
-    file(shelf.keyed, source, require("features/concurrency_keys/states").next_rank(shelf.queue, source.task))
-  end
+local function rerank(view, source, rank)
+  table.remove(view.in_order, 1)
+  file(view, source, rank)
 end
 
 -- A profile that starts with "*" knows every task but the built-in ones, which need a Python worker.
 local function knows(profile, tasks)
   if string.sub(profile, 1, 1) ~= "*" then
-    return redis.call("SMISMEMBER", prefix .. "profile:" .. profile, unpack(tasks))
+    return redis.call("SMISMEMBER", prefix .. KEY.profile .. profile, unpack(tasks))
   end
   local known = {}
   for i, task in ipairs(tasks) do known[i] = string.sub(task, 1, 7) == "flexiq." and 0 or 1 end
   return known
 end
 
-local function add_sources(shelf, heads, profile)
+local function add_sources(view, heads, order)
   if #heads == 0 then return end
   local tasks = {}
   for i = 1, #heads, 2 do tasks[#tasks + 1] = string.sub(heads[i], 2) end
   policy.preload(tasks)
-  for i, known in ipairs(knows(profile, tasks)) do
-    if known == 1 and not (context.request.skip and context.request.skip[tasks[i]]) then
-      local override = policy.override(tasks[i])
+  for i, known in ipairs(knows(order.profile, tasks)) do
+    local task, letter = tasks[i], string.sub(heads[2 * i - 1], 1, 1)
+    if known == 1 and not (order.skip and order.skip[task]) then
+      local override = policy.override(task)
       local source = {
-        kind = string.sub(heads[2 * i - 1], 1, 1), queue = shelf.queue, task = tasks[i], gate = limits.task(tasks[i]),
-        priority = override and override.priority or false, rank = 0, lane = false, at = 1, drained = false,
-        started = false, index = false, x = false,
+        kind = letter == "p" and require("dispatch/ready") or context.features().source(letter),
+        queue = view.queue, task = task, gate = limits.task(task), priority = override and override.priority or false,
+        rank = 0, tie = 0, cursor = false,
       }
-      file(source.kind == "k" and shelf.keyed or shelf.plain, source, tonumber(heads[2 * i]))
-      shelf.gate = shelf.gate or limits.queue(shelf.queue)
+      file(view, source, tonumber(heads[2 * i]))
+      view.gate, view.sources[#view.sources + 1] = view.gate or limits.queue(view.queue), source
     end
   end
 end
@@ -68,8 +70,9 @@ end
 -- With very many tasks waiting, looks up the ones that the claimer knows rather than walking them all.
 local function known_heads(key, profile)
   local heads = {}
-  for _, task in ipairs(redis.call("SMEMBERS", prefix .. "profile:" .. profile)) do
-    local names = { "p" .. task, "k" .. task, "g" .. task }
+  for _, task in ipairs(redis.call("SMEMBERS", prefix .. KEY.profile .. profile)) do
+    local names = { "p" .. task }
+    for _, letter in ipairs(context.features().letters) do names[#names + 1] = letter .. task end
     for i, rank in ipairs(redis.call("ZMSCORE", key, unpack(names))) do
       if rank then heads[#heads + 1], heads[#heads + 2] = names[i], rank end
     end
@@ -77,80 +80,70 @@ local function known_heads(key, profile)
   return heads
 end
 
-function stock.open(queue, weight, profile)
-  local shelf = { queue = queue, weight = weight, plain = {}, keyed = {}, closed = {}, gate = false, partial = false }
-  local key, offset = prefix .. "heads:" .. queue, 0
+function candidates.open(queue, weight, order)
+  local view = {
+    queue = queue, weight = weight, sources = {}, in_order = {}, in_turn = {}, closed = {}, gate = false,
+    partial = false, turn = false, passed = false, cut = false, file = file, rerank = rerank,
+  }
+  local key, offset = prefix .. KEY.heads .. queue, 0
   repeat
-    local heads = redis.call("ZRANGE", key, context.int(offset), context.int(offset + PAGE - 1), "WITHSCORES")
-    shelf.partial = #heads == 2 * PAGE
-    if shelf.partial and string.sub(profile, 1, 1) ~= "*" then
-      heads, shelf.partial = known_heads(key, profile), false
+    local heads = redis.call("ZRANGE", key, string.format("%d", offset), string.format("%d", offset + PAGE - 1),
+      "WITHSCORES")
+    view.partial = #heads == 2 * PAGE
+    if view.partial and string.sub(order.profile, 1, 1) ~= "*" then
+      heads, view.partial = known_heads(key, order.profile), false
     end
-    add_sources(shelf, heads, profile)
+    add_sources(view, heads, order)
     offset = offset + PAGE
-  until not shelf.partial or shelf.gate and shelf.gate.room <= 0 or stock.best(shelf)
-  return shelf
+  until not view.partial or view.gate and view.gate.room <= 0 or candidates.best(view)
+  return view
 end
 
--- Within a priority, all the jobs without a key share one turn among the keys.
-local function plain_goes_first(shelf, plain, keyed)
-  local place = plain.rank % BAND
-  shelf.turn = shelf.turn or tonumber(redis.call("HGET", KEYS[1], "turn:" .. shelf.queue)) or 0
-  return plain.rank - place + math.max(place, shelf.turn) < keyed.rank
+-- Within a priority, all the sources that keep order share one turn among those that take turns.
+local function goes_first(view, ordered, turning)
+  local place = ordered.rank % BAND
+  view.turn = view.turn or tonumber(redis.call("HGET", KEYS[1], "turn:" .. view.queue)) or 0
+  return ordered.rank - place + math.max(place, view.turn) < turning.rank
 end
 
-local function first_open(shelf, sorted)
-  while sorted[1] and sorted[1].gate.room <= 0 do table.insert(shelf.closed, table.remove(sorted, 1)) end
+local function first_open(view, sorted)
+  while sorted[1] and sorted[1].gate.room <= 0 do table.insert(view.closed, table.remove(sorted, 1)) end
   return sorted[1]
 end
 
--- The source that the next job should come from, and whether keyed jobs are waiting behind it.
-function stock.best(shelf)
-  if not shelf.gate or shelf.gate.room <= 0 then return nil end
-  local plain, keyed = shelf.plain[1], shelf.keyed[1]
-  if plain and plain.gate.room <= 0 then plain = first_open(shelf, shelf.plain) end
-  if keyed and keyed.gate.room <= 0 then keyed = first_open(shelf, shelf.keyed) end
-  if plain and keyed and plain_goes_first(shelf, plain, keyed) then return plain, true end
-  return keyed or plain, false
+-- The source that the next job should come from, and whether it uses up the shared turn.
+function candidates.best(view)
+  if not view.gate or view.gate.room <= 0 then return nil end
+  local ordered, turning = view.in_order[1], view.in_turn[1]
+  if ordered and ordered.gate.room <= 0 then ordered = first_open(view, view.in_order) end
+  if turning and turning.gate.room <= 0 then turning = first_open(view, view.in_turn) end
+  if ordered and turning and goes_first(view, ordered, turning) then return ordered, true end
+  return turning or ordered, false
 end
 
-function stock.pass_turn(shelf)
+function candidates.pass_turn(view)
   context.meta.seq = context.meta.seq + 1
-  shelf.turn = context.meta.seq
-  redis.call("HSET", KEYS[1], "turn:" .. shelf.queue, context.int(shelf.turn))
+  view.turn, view.passed = context.meta.seq, true
 end
 
--- Takes the next sequence number from a plain lane, reading ahead its share of the `wanted`.
-function stock.next(shelf, source, wanted)
-  local lane, at = source.lane, source.at
-  if not lane or not lane[at + 2] and not source.drained then
-    local share = math.ceil(wanted / #shelf.plain) + 1
-    lane = redis.call("ZRANGE", prefix .. "lane:" .. shelf.queue .. "\t" .. source.task,
-      lane and lane[at + 1] or "-inf", "+inf", "BYSCORE", "LIMIT", "0", context.int(share + 1), "WITHSCORES")
-    source.lane, source.drained, at = lane, #lane < 2 * (share + 1), 1
+function candidates.close(view)
+  for _, source in ipairs(view.sources) do
+    if source.cursor then source.kind.close(source) end
   end
-  source.at = at + 2
-  stock.rerank(shelf, source, tonumber(lane[at + 3]))
-  return lane[at]
-end
-
--- Takes up to `count` at once, from a plain lane that has no rival and has not been read from.
-function stock.run(shelf, source, count)
-  local seqs = redis.call("ZRANGE", prefix .. "lane:" .. shelf.queue .. "\t" .. source.task, "0", context.int(count))
-  if seqs[count + 1] then seqs[count + 1] = nil else stock.rerank(shelf, source, nil) end
-  return seqs
+  if view.passed then redis.call("HSET", KEYS[1], "turn:" .. view.queue, string.format("%d", view.turn)) end
 end
 
 -- For a queue with nothing to claim: when to look again, and whether a limit holds jobs back for now.
-function stock.wait(shelf)
+function candidates.wait(view, eager)
   local at, throttled = context.NEVER, false
-  for _, sources in ipairs(shelf.gate and { shelf.closed, shelf.plain, shelf.keyed } or {}) do
+  for _, sources in ipairs(view.gate and { view.closed, view.in_order, view.in_turn } or {}) do
     for _, source in ipairs(sources) do
-      local gate = source.gate.room <= 0 and not shelf.gate.shut and source.gate or shelf.gate
-      at, throttled = math.min(at, limits.wait(gate, shelf.queue)), throttled or not gate.shut
+      local gate = source.gate.room <= 0 and not view.gate.shut and source.gate or view.gate
+      at = math.min(at, limits.wait(gate, view.queue, eager and view.gate.room > 0))
+      throttled = throttled or not gate.shut
     end
   end
   return at, throttled
 end
 
-return stock
+return candidates

@@ -1,187 +1,170 @@
--- Claims jobs for a lease from several queues.
+-- Claims jobs for a lease from several queues: chooses them all in memory, and then starts them together.
 --
 -- The order has: queues ({name, weight} pairs), profile, lease, turn (where the weighted rotation
--- stands), slots, and optionally short (a set of tasks) with ahead (how many of their jobs need no
--- slot), members (true if each member of a group takes a slot) and whole (a set of tasks whose groups
--- take one slot even so).
-local batch = require("runtime/write_buffer")
+-- stands) and slots. It may have costs (by task, the fraction of a slot that one of its jobs takes), skip
+-- (a set of tasks to leave), single (each job gets a lease of its own; see single_leases), and what
+-- features read.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
+local candidates = require("dispatch/candidates")
 local context = require("runtime/context")
 local limits = require("dispatch/limits")
-local stock = require("dispatch/candidates")
+local records = require("jobs/records")
 
-local meta, now = context.meta, context.now
+local now, prefix, NEVER = context.now, context.prefix, context.NEVER
+local MAX_JOBS = 2 * context.STEP
 local MAX_BYTES = 1048576
-local MAX_GROUP_BYTES = 4 * MAX_BYTES
--- A job with features takes several times as long to start and to finish, so fewer are claimed ahead.
-local FEATURE_BYTES = 8192
-local MAX_PARKED = 200
+-- Allows for rounding in sums of fractions.
+local SLACK = 1e-6
+local MAX_CATCH_UP_MS = 5000
 
 local claim = {}
 
--- Promotes what is due, and returns the next due time.
+-- More jobs are due than one script can promote. One of them may belong ahead of those that are ready,
+-- so the queue waits, unless they keep coming.
+local function is_catching_up(queue, behind)
+  local field = "behind:" .. queue
+  if not behind then return redis.call("HDEL", KEYS[1], field) and false end
+  redis.call("HSETNX", KEYS[1], field, calls.int(now))
+  return math.abs(now - redis.call("HGET", KEYS[1], field)) < MAX_CATCH_UP_MS
+end
+
+-- Promotes what is due. Returns the next due time, and the set of the queues that must wait.
 local function promote(queues)
-  local soonest, room = context.NEVER, context.STEP
+  local soonest, room, waiting = NEVER, MAX_JOBS, {}
   for _, queue in ipairs(queues) do
-    local _, at = batch.first("due:" .. queue[1])
-    if at and at <= now and room > 0 then
-      room = room - require("dispatch/timers").promote(queue[1], room)
+    local key = prefix .. KEY.due .. queue[1]
+    local _, at = calls.first(key)
+    if at and at <= now then
+      if room > 0 then room = room - require("dispatch/timers").promote(queue[1], room) end
       require("runtime/commit").indexes()
-      _, at = batch.first("due:" .. queue[1])
+      _, at = calls.first(key)
+      waiting[queue[1]] = is_catching_up(queue[1], at and at <= now)
     end
     soonest = math.min(soonest, at or soonest)
   end
-  return soonest
+  return soonest, waiting
 end
 
--- Starts one job, unless it has expired. A member of a group has no source: the group counts as one start.
-local function start(haul, seq, source, packed)
-  local job, jobs = require("jobs/records").get(seq, packed), require("jobs/transitions")
-  local x, n = job.x, #haul.jobs + 1
-  if x and x.expires_at and x.expires_at <= now then
-    haul.cut = true
-    return jobs.abandon(job, "cancelled", "expired before it could start")
-  end
-  meta.claims = meta.claims + 1
-  job.lease, job.claim, job.started = haul.lease, meta.claims, now
-  if x then x.progress = nil end
-  jobs.move(job, "running", "started")
-  haul.jobs[n], haul.ids[n], haul.seqs[n] = job, job.id, seq
-  if not (x and x.payload_blob) then haul.bytes = haul.bytes + job.size end
-  if source then
-    limits.started(source, 1)
-    haul.bytes = haul.bytes + haul.surcharge
-  end
-end
-
-local function start_plain(haul, seqs, sources)
-  if seqs[1] then require("dispatch/express").start(haul, seqs, sources, start, MAX_BYTES) end
-end
-
--- Keys and groups are taken one at a time, as each take changes whose turn is next. Returns how many
--- jobs started.
-local function take_indexed(haul, shelf, source, room, members)
-  local before = #haul.jobs
-  if source.kind == "k" then
-    local seq = require("features/concurrency_keys/states").take(shelf.queue, source.task)
-    if seq then start(haul, seq, source) else haul.parked = haul.parked + 1 end
-    stock.rerank_keyed(shelf)
-  else
-    local seqs = require("features/batches").take(shelf.queue, source.task, room)
-    require("jobs/records").load(seqs)
-    for _, seq in ipairs(seqs) do
-      if haul.bytes < MAX_GROUP_BYTES then start(haul, seq) end
-    end
-    if #haul.jobs > before then
-      haul.groups[#haul.groups + 1] = { before, #haul.jobs - before }
-      limits.started(source, members and #haul.jobs - before or 1)
-    end
-    require("runtime/commit").indexes()
-    stock.rerank(shelf, source, (select(2, batch.first("ripe:" .. shelf.queue .. "\t" .. source.task))))
-  end
-  haul.cut = haul.cut or haul.parked >= MAX_PARKED or haul.bytes >= MAX_BYTES or #haul.jobs >= context.STEP
-  return #haul.jobs - before
-end
-
-local function by_weight(shelves, turn)
+local function by_weight(views, turn)
   local total = 0
-  for i = 1, #shelves do total = total + shelves[i].weight end
+  for i = 1, #views do total = total + views[i].weight end
   turn = turn % total
-  for i = 1, #shelves do
-    turn = turn - shelves[i].weight
+  for i = 1, #views do
+    turn = turn - views[i].weight
     if turn < 0 then return i end
   end
 end
 
--- When all that can be claimed is in one lane, there is nothing to choose between.
-local function fill_from_one(haul, shelf, order)
-  local source = stock.best(shelf)
-  if not source or source.kind ~= "p" or shelf.plain[2] or shelf.keyed[1] then return false end
-  local ahead = order.short and order.short[source.task] and order.ahead or 0
-  local count = math.min(order.slots + ahead, limits.namespace(), source.gate.room, shelf.gate.room)
-  local seqs = stock.run(shelf, source, count)
-  source.gate.room, shelf.gate.room = source.gate.room - #seqs, shelf.gate.room - #seqs
-  start_plain(haul, seqs, source)
-  return true
-end
-
--- Whether each member of this source's groups runs by itself, and so takes a slot and counts against limits.
-local function runs_singly(source, order)
-  if order.members then return not (order.whole and order.whole[source.task]) end
-  return not require("jobs/policy").setting(require("jobs/policy").task(source.task), "batch")
-end
-
-local function fill(haul, shelves, order)
-  local slots, ahead, short, turn = order.slots, order.ahead or 0, order.short or {}, haul.turn
-  local room, best, next_seq = limits.namespace(), stock.best, stock.next
-  if slots <= 0 or room <= 0 or shelves[1] and not shelves[2] and fill_from_one(haul, shelves[1], order) then return end
-  local seqs, sources, n = {}, {}, 0
-  while slots > 0 and room > 0 and shelves[1] and not haul.cut do
-    local index = shelves[2] and by_weight(shelves, turn) or 1
-    local shelf = shelves[index]
-    local source, contested = best(shelf)
-    local count, starts = 1, 1
-    if contested then stock.pass_turn(shelf) end
-    if not source then
-      table.remove(shelves, index)
-      count = 0
-    elseif source.kind == "p" then
-      n = n + 1
-      seqs[n], sources[n] = next_seq(shelf, source, slots + ahead), source
+-- Returns the sequence numbers, in order. A source may note in their `groups` that some belong together.
+local function choose(views, order, claimed)
+  local seqs, costs, namespace = { groups = claimed.groups }, order.costs or {}, limits.namespace()
+  local slots, turn, wish = order.slots + SLACK, claimed.turn, { order = order }
+  while views[1] and namespace.room > 0 do
+    local index = views[2] and by_weight(views, turn) or 1
+    local view = views[index]
+    local source, contested = candidates.best(view)
+    if source then
+      local cost = costs[source.task] or 1
+      if slots < cost then break end
+      local jobs, rivals = math.min(namespace.room, MAX_JOBS - #seqs), #view.in_order + #view.in_turn
+      wish.jobs, wish.rivals = jobs, views[2] or rivals > 1
+      wish.starts = math.min(jobs, math.floor(slots / cost), source.gate.room, view.gate.room)
+      wish.share = math.ceil(wish.starts / rivals / #views)
+      if contested then candidates.pass_turn(view) end
+      local count, starts = source.kind.take(source, view, wish, seqs)
+      limits.pass(view.gate, source.gate, count, starts)
+      slots, turn = slots - starts * cost, turn + starts
+      claimed.cut = view.cut or #seqs >= MAX_JOBS
+      if claimed.cut then break end
     else
-      start_plain(haul, seqs, sources)
-      seqs, sources, n = {}, {}, 0
-      local members = source.kind == "g" and runs_singly(source, order)
-      local most = members and math.min(room, slots, source.gate.room, shelf.gate.room) or room
-      count = haul.cut and 0 or take_indexed(haul, shelf, source, most, members)
-      starts = members and count or 1
-    end
-    if count > 0 then
-      local of_task, of_queue = source.gate, shelf.gate
-      of_task.room, of_queue.room, turn, room = of_task.room - starts, of_queue.room - starts, turn + 1, room - count
-      if ahead > 0 and short[source.task] then ahead = ahead - 1 else slots = slots - starts end
+      table.remove(views, index)
     end
   end
-  start_plain(haul, seqs, sources)
-  haul.turn = turn
+  claimed.turn, claimed.slots = turn, slots
+  return seqs
 end
 
--- Returns the haul: seqs, ids and jobs (where a plain job's source stands for it), groups ({offset,
--- count} within those), turn, more (claim again at once), throttled (a limit holds jobs back), and
--- soonest (when something next falls due).
+-- Leaves out the jobs that have expired, and puts back those that would make the reply too large. A group is whole.
+local function sift(loaded, claimed)
+  local sizes, jobs, expired, bytes, member = {}, {}, {}, 0, 0
+  for _, group in ipairs(claimed.groups) do sizes[group[1] + 1] = group[2] end
+  claimed.groups = {}
+  local full, group = false, nil
+  for i = 1, #loaded do
+    local job = loaded[i]
+    local x = job.x
+    if i > member then full, member, group = bytes >= MAX_BYTES, i + (sizes[i] or 1) - 1, sizes[i] and { #jobs, 0 } end
+    if full then
+      require("jobs/transitions").put_back(job)
+    elseif x and x.expires_at and x.expires_at <= now then
+      expired[#expired + 1] = job
+    else
+      jobs[#jobs + 1], bytes = job, x and x.payload_blob and bytes or bytes + job.size
+      if group then
+        group[2] = group[2] + 1
+        if group[2] == 1 then table.insert(claimed.groups, group) end
+      end
+    end
+  end
+  if #jobs == #loaded then return loaded end
+  claimed.cut = true
+  if expired[1] then require("dispatch/expiry").cancel(expired, true) end
+  return jobs
+end
+
+-- Returns what was claimed: jobs, groups ({offset, count} within those), turn, slots (how many are left),
+-- more (claim again at once), throttled (a limit holds jobs back), and soonest (when something next falls due).
 function claim.take(order)
-  local haul = {
-    lease = order.lease, turn = order.turn or 0, jobs = {}, ids = {}, seqs = {}, groups = {}, bytes = 0, parked = 0,
-    surcharge = order.ahead and FEATURE_BYTES or 0, cut = false, more = false, throttled = false, soonest = 0,
-  }
-  local soonest, shelves, stocked = promote(order.queues), {}, {}
-  for i, queue in ipairs(order.queues) do
-    shelves[i] = stock.open(queue[1], queue[2], order.profile)
-    if shelves[i].gate then stocked[#stocked + 1] = shelves[i] end
-  end
-  fill(haul, stocked, order)
-  limits.charge()
-  local wake = require("dispatch/wake")
-  for _, shelf in ipairs(shelves) do
-    local left = shelf.gate and (haul.cut or stock.best(shelf) or shelf.partial and #haul.jobs > 0)
-    if left and limits.namespace() <= 0 then
-      limits.starve(shelf.queue)
-      haul.throttled = haul.throttled or context.quota.max_running > 0
-    elseif left then
-      haul.more = true
-      wake.token(shelf.queue, order.profile)
+  local claimed = { jobs = {}, groups = {}, turn = order.turn or 0, cut = false, more = false, throttled = false }
+  local soonest, waiting = promote(order.queues)
+  local views, open, names, wake = {}, {}, {}, require("dispatch/wake")
+  for _, queue in ipairs(order.queues) do names[queue[1]] = true end
+  limits.claim_from(names)
+  for _, queue in ipairs(order.queues) do
+    if waiting[queue[1]] then
+      claimed.more = true
     else
-      local at, throttled = stock.wait(shelf)
-      soonest, haul.throttled = math.min(soonest, at), haul.throttled or throttled
+      local view = candidates.open(queue[1], queue[2], order)
+      views[#views + 1], open[#open + 1] = view, view.gate and view or nil
     end
   end
-  haul.soonest = soonest
-  return haul
+  local seqs = choose(open, order, claimed)
+  for _, view in ipairs(views) do candidates.close(view) end
+  if seqs[1] then
+    claimed.jobs = sift(records.load(seqs), claimed)
+    for i, job in ipairs(claimed.jobs) do job.lease = order.single and order.lease .. "." .. i or order.lease end
+    require("dispatch/held").start(claimed.jobs, true)
+  end
+  limits.charge()
+  local namespace, eager = limits.namespace(), claimed.slots + (order.spare or 0) >= 1
+  for _, view in ipairs(views) do
+    local left = view.gate and (claimed.cut or candidates.best(view) or view.partial and seqs[1])
+    if left and namespace.room <= 0 then
+      soonest = math.min(soonest, limits.wait(namespace, view.queue, eager))
+      claimed.throttled = claimed.throttled or not namespace.shut
+    elseif left then
+      claimed.more = true
+      wake.token(view.queue, order.profile)
+    else
+      local at, throttled = candidates.wait(view, eager)
+      soonest, claimed.throttled = math.min(soonest, at), claimed.throttled or throttled
+    end
+  end
+  limits.line_up(eager and not claimed.more)
+  claimed.soonest, claimed.eager = soonest, eager
+  return claimed
 end
 
--- How long a claimer may sleep, in ms, or nil if only a wake-up can bring work. Ask after committing.
-function claim.wait(haul)
-  local at = math.min(haul.soonest, meta.chores)
-  return at < context.NEVER and math.max(0, at - context.micros / 1000) or nil
+-- When a claimer should look again, or NEVER if only a wake-up can bring work. Ask after the indexes are written.
+function claim.next_look(claimed)
+  return math.min(claimed.soonest, context.meta.chores)
+end
+
+-- The same as a wait in ms, or nil.
+function claim.wait(claimed)
+  local at = claim.next_look(claimed)
+  return at < NEVER and math.max(0, at - context.micros / 1000) or nil
 end
 
 return claim

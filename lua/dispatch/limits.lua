@@ -1,17 +1,30 @@
 -- Pauses, rate limits and concurrency limits, as gates. A gate's `room` is how many more jobs may
--- start through it now. Reading a gate writes nothing.
+-- start through it now. Reading a gate writes nothing. Claims and hand-overs both pass through here.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 local policy = require("jobs/policy")
 
 local meta, prefix = context.meta, context.prefix
 local gates = { task = {}, queue = {} }
-local rated = {}
+local limited, claimer = {}, nil
 
 local limits = {}
 
+-- Says which queues the script is about to start jobs from, as a set, before it reads any gate.
+function limits.claim_from(queues)
+  claimer = queues
+end
+
+-- A limit that spans queues keeps room for those that were in line for it first.
+local function share(gate)
+  limited[#limited + 1] = gate
+  if claimer and gate.spans_queues then require("dispatch/waiters").reserve(gate, claimer) end
+  return gate
+end
+
 local function open(scope, name)
   local document = policy[scope](name)
-  local gate = { room = math.huge, slots = math.huge, started = 0 }
+  local gate = { name = scope .. ":" .. name, room = math.huge, started = 0, spans_queues = scope == "task" }
   gates[scope][name] = gate
   local most, rate = policy.setting(document, "max_concurrent"), policy.setting(document, "rate_limit")
   if document.paused or most == 0 or rate and rate.count == 0 then
@@ -19,18 +32,15 @@ local function open(scope, name)
     return gate
   end
   if most then
-    gate.slots = most - require("jobs/counts").running(scope == "queue" and name or "", scope == "task" and name or "")
-    for alias in pairs(policy.setting(document, "aliases") or {}) do
-      gate.slots = gate.slots - require("jobs/counts").running("", alias)
-    end
-    gate.room = gate.slots
+    local running = require("jobs/counts").running
+    gate.room = most - running(scope == "queue" and name or "", scope == "task" and name or "")
+    for alias in pairs(policy.setting(document, "aliases") or {}) do gate.room = gate.room - running("", alias) end
   end
   if rate then
-    gate.bucket = require("dispatch/buckets").open(scope .. ":" .. name, rate, policy.burst(document))
+    gate.bucket = require("dispatch/buckets").open(gate.name, rate, policy.burst(document))
     gate.room = math.min(gate.room, math.floor(gate.bucket.tokens))
-    rated[#rated + 1] = gate
   end
-  return gate
+  return (most or rate) and share(gate) or gate
 end
 
 -- A task's old names pass through its gate, unless an operator has set something on the old name itself.
@@ -46,42 +56,63 @@ function limits.queue(name)
   return gates.queue[name] or open("queue", name)
 end
 
--- How many more jobs the namespace's quota lets run.
+-- The quota's limit on running jobs.
 function limits.namespace()
-  local most = context.quota and context.quota.max_running
-  return most and most - meta.running or math.huge
+  if not gates.namespace then
+    local most = context.quota and context.quota.max_running
+    local room = most and most - meta.running or math.huge
+    gates.namespace = { name = "namespace", room = room, started = 0, shut = most == 0, spans_queues = true }
+    if most then share(gates.namespace) end
+  end
+  return gates.namespace
 end
 
-function limits.started(source, count)
-  local of_queue = limits.queue(source.queue)
-  source.gate.started, of_queue.started = source.gate.started + count, of_queue.started + count
+-- Whether any limit holds this task's jobs back in this queue.
+function limits.closed(queue, task)
+  return limits.queue(queue).room <= 0 or limits.task(task).room <= 0 or limits.namespace().room <= 0
+end
+
+-- For `jobs` jobs that count as `starts`, since a batch is one start.
+function limits.pass(of_queue, of_task, jobs, starts)
+  local namespace = limits.namespace()
+  of_queue.room, of_queue.started = of_queue.room - starts, of_queue.started + starts
+  of_task.room, of_task.started = of_task.room - starts, of_task.started + starts
+  namespace.room, namespace.started = namespace.room - jobs, namespace.started + jobs
 end
 
 -- Spends the tokens for the jobs that started.
 function limits.charge()
-  for _, gate in ipairs(rated) do
-    if gate.started > 0 then require("dispatch/buckets").spend(gate.bucket, gate.started) end
+  for _, gate in ipairs(limited) do
+    if gate.bucket and gate.started > 0 then require("dispatch/buckets").spend(gate.bucket, gate.started) end
   end
 end
 
--- Has the queue woken when any running job ends.
-function limits.starve(queue)
-  redis.call("SADD", prefix .. "starved", queue)
-  meta.starved = 1
-end
-
-function limits.slot_freed()
-  for _, queue in ipairs(redis.call("SMEMBERS", prefix .. "starved")) do require("dispatch/wake").queue(queue) end
-  redis.call("DEL", prefix .. "starved")
-  meta.starved = 0
-end
-
--- For a closed gate with jobs behind it: arranges a wake-up, or returns when to look again.
-function limits.wait(gate, queue)
+-- For a closed gate with this queue's jobs behind it: arranges a wake-up, or returns when to look again.
+-- `eager` says that the claimer could have started one.
+function limits.wait(gate, queue, eager)
   if gate.shut then return context.NEVER end
-  if gate.bucket and gate.bucket.tokens < 1 then return require("dispatch/buckets").refilled(gate.bucket, 1) end
-  limits.starve(queue)
-  return context.NEVER
+  if eager and gate.line then gate.line.blocked[queue] = true end
+  local at = gate.line and gate.line.lapse or context.NEVER
+  if gate.bucket and gate.bucket.tokens < 1 then
+    return math.min(at, require("dispatch/buckets").refilled(gate.bucket, 1))
+  end
+  redis.call("SADD", prefix .. KEY.starved, queue)
+  meta.starved = 1
+  return at
+end
+
+-- After all the waits. `looked` says that the claimer would have taken more, had there been any.
+function limits.line_up(looked)
+  for _, gate in ipairs(limited) do
+    if gate.line then require("dispatch/waiters").update(gate, claimer, looked) end
+  end
+end
+
+-- Wakes the queues that were waiting for any running job to end.
+function limits.slot_freed()
+  for _, queue in ipairs(redis.call("SMEMBERS", prefix .. KEY.starved)) do require("dispatch/wake").queue(queue) end
+  redis.call("DEL", prefix .. KEY.starved)
+  meta.starved = 0
 end
 
 return limits

@@ -1,51 +1,55 @@
--- A queue's due set: delayed jobs and retries by sequence number, and groups as "g" + task TAB key.
-local batch = require("runtime/write_buffer")
+-- A queue's due set: delayed jobs and retries by sequence number, and features' timers, which start with a letter.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
+local records = require("jobs/records")
 
-local earliest = {}
+local prefix = context.prefix
 
 local timers = {}
 
+-- Claimers keep their own time, so they must hear of a due time that comes before all the others.
+local function announce(queue, at)
+  local _, first = calls.first(prefix .. KEY.due .. queue)
+  if at <= first then require("dispatch/wake").queue(queue) end
+end
+
 function timers.set(queue, member, at)
-  batch.add("ZADD", "due:" .. queue, context.int(at), member)
-  earliest[queue] = math.min(earliest[queue] or at, at)
+  redis.call("ZADD", prefix .. KEY.due .. queue, calls.int(at), member)
+  announce(queue, at)
 end
 
 function timers.clear(queue, member)
-  batch.add("ZREM", "due:" .. queue, member)
+  redis.call("ZREM", prefix .. KEY.due .. queue, member)
 end
 
-function timers.add(job)
-  timers.set(job.queue, job.seq, job.due)
+function timers.add(jobs)
+  local entries, earliest, due, score = {}, context.NEVER, nil, nil
+  for i = 1, #jobs do
+    local job = jobs[i]
+    if job.due ~= due then due, score, earliest = job.due, calls.int(job.due), math.min(earliest, job.due) end
+    entries[2 * i - 1], entries[2 * i] = score, job.seq
+  end
+  calls.many("ZADD", prefix .. KEY.due .. jobs[1].queue, entries)
+  announce(jobs[1].queue, earliest)
 end
 
-function timers.remove(job)
-  timers.clear(job.queue, job.seq)
-end
-
--- The first whole millisecond that is at least `ms` away, so that nothing starts early.
-function timers.after(ms)
-  return ms > 0 and math.ceil(context.micros / 1000) + ms or context.now
+function timers.remove(jobs)
+  calls.many("ZREM", prefix .. KEY.due .. jobs[1].queue, records.seqs(jobs))
 end
 
 -- Makes up to `limit` of a queue's due jobs ready, and returns how many there were.
 function timers.promote(queue, limit)
-  local due, seqs = batch.due("due:" .. queue, limit), {}
+  local due, seqs = calls.due(prefix .. KEY.due .. queue, limit), {}
   for _, member in ipairs(due) do
-    if tonumber(member) then seqs[#seqs + 1] = member else require("features/batches").ripen(queue, string.sub(member, 2)) end
+    if tonumber(member) then
+      seqs[#seqs + 1] = member
+    else
+      context.features().source(string.sub(member, 1, 1)).fall_due(queue, string.sub(member, 2))
+    end
   end
-  local loaded, jobs = require("jobs/records").load(seqs), require("jobs/transitions")
-  for _, seq in ipairs(seqs) do jobs.admit(loaded[seq], "ready") end
+  require("jobs/transitions").admit(records.load(seqs), "ready")
   return #due
-end
-
--- Claimers set their own timers, so they must hear of a due time that comes before all the others.
-function context.writers.timers()
-  for queue, at in pairs(earliest) do
-    local _, first = batch.first("due:" .. queue)
-    if first and at <= first then require("dispatch/wake").queue(queue) end
-    earliest[queue] = nil
-  end
 end
 
 return timers

@@ -2,6 +2,8 @@
 --
 -- Such a job takes the default queue and priority 0. If its sender asked for exactly those, `x.fixed`
 -- says so. The meta field "early:TASK" has the sequence number from which to look for them.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 local policy = require("jobs/policy")
 
@@ -10,47 +12,41 @@ local PAGES = 5
 
 local registration = {}
 
-function registration.note_early(task)
-  redis.call("HSETNX", KEYS[1], "early:" .. task, context.int(meta.seq))
-end
-
 function registration.set(task, defaults)
   require("features/settings").change("task", task, function(document) document.defaults = defaults end)
   local first = redis.call("HGET", KEYS[1], "early:" .. task)
   if not first then return end
   redis.call("HDEL", KEYS[1], "early:" .. task)
-  require("runtime/continuations").add({ kind = "adopt", task = task, page = math.floor(first / 100) - 1, last = context.int(meta.seq) })
+  local page = math.floor(first / 100) - 1
+  require("runtime/continuations").add({ kind = "adopt", task = task, page = page, last = calls.int(meta.seq) })
 end
 
 local function adopt(job, defaults)
-  local jobs, x = require("jobs/transitions"), job.x or {}
+  local records, transitions, x = require("jobs/records"), require("jobs/transitions"), job.x or {}
   local fixed, state = x.fixed or {}, job.state
   local queue = job.queue == "default" and not fixed.queue and defaults.queue or job.queue
   local priority = job.priority == 0 and not fixed.priority and defaults.priority or job.priority
   local expires, gathers = not x.expires_at and defaults.expires, defaults.batch and not (x.key or x.group)
   if queue == job.queue and priority == job.priority and not expires and not gathers then return end
   require("dispatch/wake").profiles(queue)
-  jobs.lift(job)
+  transitions.lift({ job })
   job.queue, job.priority = queue, priority
-  if expires then require("jobs/records").extras(job).expires_at = job.created + expires end
-  if gathers then require("jobs/records").extras(job).group = "" end
-  if x.unique and not require("features/unique").holder(queue, x.unique) then require("features/unique").take(job) end
-  if state == "retry" then jobs.move(job, state, "moved") else jobs.admit(job, "moved") end
+  if expires then records.extras(job).expires_at = job.created + expires end
+  if gathers then records.extras(job).group = "" end
+  -- It was accepted, so it runs even if a later job has taken its key there.
+  if x.unique and require("features/unique").holder(queue, x.unique) then records.extras(job).unique = nil end
+  if state == "retry" then transitions.move({ job }, state, "moved") else transitions.admit({ job }, "moved") end
 end
 
 -- Looks at one stretch of jobs. Returns true when all are done.
 function registration.adopt(item)
   local records, defaults = require("jobs/records"), policy.task(item.task).defaults
-  require("runtime/write_buffer").flush()
-  local pages = redis.call("ZRANGE", prefix .. "pages", "(" .. context.int(item.page), context.int(item.last / 100),
+  local pages = redis.call("ZRANGE", prefix .. KEY.pages, "(" .. calls.int(item.page), calls.int(item.last / 100),
     "BYSCORE", "LIMIT", 0, PAGES)
   for _, page in ipairs(pages) do
-    local seqs = redis.call("HKEYS", prefix .. "jobs:" .. page)
-    local loaded = records.load(seqs)
-    for _, seq in ipairs(seqs) do
-      local job = loaded[seq]
-      if job and job.task == item.task and job.finished == 0 and job.state ~= "running"
-        and tonumber(seq) <= tonumber(item.last) then
+    for _, job in ipairs(records.load(redis.call("HKEYS", prefix .. KEY.jobs .. page))) do
+      if job.task == item.task and job.finished == 0 and job.state ~= "running"
+        and tonumber(job.seq) <= tonumber(item.last) then
         adopt(job, defaults)
       end
     end

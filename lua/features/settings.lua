@@ -1,4 +1,5 @@
 -- Changes a task's or a queue's document so that the change applies at once.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 local policy = require("jobs/policy")
 
@@ -27,10 +28,10 @@ function settings.change(scope, name, edit)
   if scope == "queue" and next(document) then require("dispatch/wake").profiles(name) end
   local after = summary(document)
   if not policy.setting(document, "rate_limit") then
-    redis.call("HDEL", context.prefix .. "buckets", scope .. ":" .. name)
+    redis.call("HDEL", context.prefix .. KEY.buckets, scope .. ":" .. name)
   end
   if before.gate == after.gate and before.per_key == after.per_key and before.batch == after.batch then return end
-  for _, queue in ipairs(scope == "queue" and { name } or redis.call("SMEMBERS", context.prefix .. "queues")) do
+  for _, queue in ipairs(scope == "queue" and { name } or redis.call("SMEMBERS", context.prefix .. KEY.queues)) do
     require("dispatch/wake").queue(queue)
     if before.per_key and before.per_key ~= after.per_key then
       require("runtime/continuations").add({ kind = "unpark", queue = queue })

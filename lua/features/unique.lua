@@ -1,69 +1,126 @@
 -- Unique keys, per queue. A key is held until its job ends; with `x.unique_until` until that time, unless
 -- the job ends without completing. Once a job with `x.debounce` has started, a newer job may take its key.
-local batch = require("runtime/write_buffer")
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
+local records = require("jobs/records")
+local transitions = require("jobs/transitions")
 
-local prefix = context.prefix
+local prefix, now, ENDED = context.prefix, context.now, transitions.ENDED
+local WINDOWS = prefix .. KEY.windows
+-- What this script's new jobs will take: by name the id, and by job the older one that it takes over from.
+local claimed, predecessors = {}, {}
 
 local unique = {}
 
-local function locate(name)
-  return prefix .. "unique:" .. string.sub(redis.sha1hex(name), 1, 3), name
-end
-
-local function free(name)
-  redis.call("HDEL", locate(name))
-  redis.call("ZREM", prefix .. "windows", name)
+local function hash_of(name)
+  return prefix .. KEY.unique .. string.sub(redis.sha1hex(name), 1, 3)
 end
 
 -- The id of the job that holds the key, if one does.
 function unique.holder(queue, key)
   local name = queue .. "\t" .. key
-  local id = redis.call("HGET", locate(name))
-  local ends = id and tonumber(redis.call("ZSCORE", prefix .. "windows", name))
-  return not (ends and ends <= context.now) and id or nil
-end
-
-function unique.take(job)
-  local x = job.x
-  if x.unique_until and x.unique_until <= context.now then return end
-  local hash, name = locate(job.queue .. "\t" .. x.unique)
-  redis.call("HSET", hash, name, job.id)
-  if x.unique_until then
-    redis.call("ZADD", prefix .. "windows", context.int(x.unique_until), name)
-  else
-    redis.call("ZREM", prefix .. "windows", name)
-  end
+  local id = redis.call("HGET", hash_of(name), name)
+  local ends = id and tonumber(redis.call("ZSCORE", WINDOWS, name))
+  return not (ends and ends <= now) and id or nil
 end
 
 function unique.yields(job)
   return job.x.debounce and job.claim > 0
 end
 
--- The older job must not start again, or its arguments could land after the newer ones.
-function unique.supersede(job, successor)
-  local reason = "superseded by job " .. successor.id
-  if job.state == "running" then
-    require("jobs/records").extras(job).superseded = reason
+-- A debounced job that has not started takes the newest payload, and waits afresh.
+local function replace(job, newer, payload, label)
+  if job.state == "running" or ENDED[job.state] then return end
+  local x, blob = records.extras(job), newer.x.payload_blob
+  if x.payload_blob and x.payload_blob ~= blob then redis.call("UNLINK", prefix .. KEY.blob .. x.payload_blob) end
+  if blob then redis.call("PERSIST", prefix .. KEY.blob .. blob) end
+  if x.label and not label then redis.call("HDEL", prefix .. KEY.labels .. string.sub(job.seq, 1, -3), job.seq) end
+  records.store(KEY.payloads, { job.seq }, { payload })
+  records.store(KEY.labels, { job.seq }, { label })
+  transitions.lift({ job })
+  x.payload_blob, x.label, x.expires_at = blob, newer.x.label, newer.x.expires_at
+  job.size, job.due = newer.size, newer.due
+  transitions.admit({ job }, "scheduled")
+end
+
+function unique.judge(job, _, atomic)
+  local key = job.x.unique
+  local rival = claimed[job.queue .. "\t" .. key]
+  local id = rival and rival.id or unique.holder(job.queue, key)
+  if not id then return nil end
+  rival = rival or records.find(id)
+  local message = "unique key '" .. key .. "' is held by job " .. id
+  if rival and not require("jobs/policy").names(job.task)[rival.task] then
+    return { reason = "DUPLICATE_JOB", message = message .. " of another task, " .. rival.task }
+  elseif rival and unique.yields(rival) then
+    predecessors[job] = rival
+  elseif atomic then
+    return { reason = "DUPLICATE_JOB", message = message }
   else
-    require("jobs/transitions").abandon(job, "cancelled", reason)
+    return { existing = id, amend = rival and job.x.debounce and function(...) replace(rival, job, ...) end or nil }
   end
 end
 
-function unique.move(job, to)
-  local x = job.x
-  local done = to == "complete" or job.state == "complete"
-  if x.unique_until and done then return end
-  if not to or require("jobs/transitions").ENDED[to] then
-    local name = job.queue .. "\t" .. x.unique
-    if redis.call("HGET", locate(name)) == job.id then free(name) end
+function unique.accept(job)
+  claimed[job.queue .. "\t" .. job.x.unique] = job
+end
+
+-- The older job must not start again, or its arguments could land after the newer ones.
+local function supersede(job, successor)
+  local reason = "superseded by job " .. successor.id
+  if job.state == "running" then
+    records.extras(job).superseded = reason
+  elseif not ENDED[job.state] then
+    transitions.abandon({ job }, "cancelled", reason)
   end
+end
+
+local function take(jobs)
+  local windows, unbounded = {}, {}
+  for _, job in ipairs(jobs) do
+    local name, ends = job.queue .. "\t" .. job.x.unique, job.x.unique_until
+    if predecessors[job] then supersede(predecessors[job], job) end
+    if not ends or ends > now then redis.call("HSET", hash_of(name), name, job.id) end
+    if not ends then
+      unbounded[#unbounded + 1] = name
+    elseif ends > now then
+      windows[#windows + 1], windows[#windows + 2] = calls.int(ends), name
+    end
+  end
+  calls.many("ZREM", WINDOWS, unbounded)
+  calls.many("ZADD", WINDOWS, windows)
+end
+
+local function free(jobs, to)
+  for i = 1, #jobs do
+    local job = jobs[i]
+    local x = job.x
+    local name = job.queue .. "\t" .. x.unique
+    -- Only a job with a window or a debounce can have lost its key to another.
+    if not (x.unique_until or x.debounce) then
+      redis.call("HDEL", hash_of(name), name)
+    elseif not (x.unique_until and to == "complete") and redis.call("HGET", hash_of(name), name) == job.id then
+      redis.call("HDEL", hash_of(name), name)
+      redis.call("ZREM", WINDOWS, name)
+    end
+  end
+end
+
+local function unfinished(state)
+  return state and state ~= "deleted" and not ENDED[state] or false
+end
+
+function unique.moved(jobs, from, to)
+  if unfinished(from) == unfinished(to) then return end
+  if unfinished(to) then take(jobs) else free(jobs, to) end
 end
 
 -- Forgets windows that have passed. Returns whether there are more.
 function unique.sweep()
-  local names = batch.due("windows", context.STEP)
-  for _, name in ipairs(names) do free(name) end
+  local names = calls.due(WINDOWS, context.STEP)
+  for _, name in ipairs(names) do redis.call("HDEL", hash_of(name), name) end
+  calls.many("ZREM", WINDOWS, names)
   return #names == context.STEP
 end
 

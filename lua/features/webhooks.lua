@@ -1,8 +1,9 @@
 -- Webhook registrations, in the hash `webhooks`. Each has:
---   webhooks:deliveries:NAME  its deliveries in flight, each "FIRST LAST STEM": a run of leases (see handout)
+--   webhooks:deliveries:NAME  its deliveries in flight, each "FIRST LAST STEM": a run of leases (see single_leases)
 --   webhooks:deadlines:NAME   the leases of accepted jobs, by their job's deadline
 --   webhooks:health:NAME      strikes, error, and while the endpoint is down: pause, retry_at, probe
 --   webhooks:wake:NAME        a token for the servers that wait for room
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
 local prefix = context.prefix
@@ -10,7 +11,7 @@ local prefix = context.prefix
 local webhooks = {}
 
 function webhooks.key(part, name)
-  return prefix .. "webhooks:" .. part .. ":" .. name
+  return prefix .. KEY.webhooks .. ":" .. part .. ":" .. name
 end
 
 function webhooks.profile(name)
@@ -18,7 +19,7 @@ function webhooks.profile(name)
 end
 
 function webhooks.get(name)
-  local stored = redis.call("HGET", prefix .. "webhooks", name)
+  local stored = redis.call("HGET", prefix .. KEY.webhooks, name)
   return stored and cjson.decode(stored) or nil
 end
 
@@ -27,7 +28,9 @@ function webhooks.wake(name)
 end
 
 function webhooks.subscribe(hook, wanted)
-  for _, queue in ipairs(hook.queues) do require("dispatch/wake").subscribe(queue[1], webhooks.profile(hook.name), wanted) end
+  for _, queue in ipairs(hook.queues) do
+    require("dispatch/wake").subscribe(queue[1], webhooks.profile(hook.name), wanted)
+  end
 end
 
 function webhooks.health(name)
@@ -38,7 +41,7 @@ end
 local function any_held(delivery)
   local first, last, stem = string.match(delivery, "^(%d+) (%d+) (.*)$")
   for i = tonumber(last), tonumber(first), -1 do
-    if redis.call("EXISTS", prefix .. "lease:" .. stem .. "." .. i) == 1 then return true end
+    if redis.call("EXISTS", prefix .. KEY.lease .. stem .. "." .. i) == 1 then return true end
   end
   return false
 end
@@ -56,7 +59,7 @@ end
 -- Ends the claim of a job that a webhook holds.
 function webhooks.settle(name, job, report)
   local lease = job.lease
-  require("jobs/outcomes").apply(job, report)
+  require("jobs/outcomes").apply({ job }, { report })
   require("dispatch/leases").remove(lease)
   redis.call("ZREM", webhooks.key("deadlines", name), lease)
 end

@@ -1,55 +1,73 @@
--- Gathers a script's transitions into one message a queue, and tells those who watch a single job.
+-- Publishes a script's transitions as one message a queue, and tells those who watch a single job.
+--
+-- A message is lines: "queue TAB time", then runs of a heading "TAB task TAB type TAB state TAB
+-- attempt TAB detail" and the ids it applies to. It is also kept in a stream, from which a tail fills its
+-- gaps. Its position is the count of bytes published up to its end, so a reader can tell exactly whether
+-- it missed any, and the stream can be capped by size.
+local KEY = require("runtime/key_names")
+local commit = require("runtime/commit")
 local context = require("runtime/context")
 
-local prefix = context.prefix
-local now = context.int(context.now)
-local messages, inboxes = {}, {}
+local TRIM_EVERY = 131072
+local KEEP_BYTES = 8388608
+local prefix, meta, format = context.prefix, context.meta, string.format
+local messages, told = {}, {}
 
 local events = {}
 
+local function publish(queue, text)
+  local before = meta.position
+  meta.position = before + #text
+  local position = format("%d", meta.position)
+  redis.call("XADD", prefix .. KEY.events, position, "m", text)
+  if before % TRIM_EVERY + #text >= TRIM_EVERY then
+    local keep = meta.budget > 0 and math.max(math.min(KEEP_BYTES, meta.budget / 8), TRIM_EVERY) or KEEP_BYTES
+    redis.call("XTRIM", prefix .. KEY.events, "MINID", format("%d", math.max(0, meta.position - keep)))
+  end
+  -- pcall: an ACL user without channels must not fail half-way through a transition.
+  local message, channel = position .. "\n" .. text, prefix .. ARGV[1] .. ":events"
+  redis.pcall("SPUBLISH", channel, message)
+  redis.pcall("SPUBLISH", channel .. ":" .. queue, message)
+end
+
+local function write()
+  for queue, lines in pairs(messages) do publish(queue, table.concat(lines, "\n")) end
+  for i = 1, #told, 2 do redis.pcall("SPUBLISH", prefix .. ARGV[1] .. ":inbox:" .. told[i], told[i + 1]) end
+end
+
 -- The news of a completion carries a small result, which saves its waiter a call.
-local function tell_watchers(job, heading, ended)
-  local watchers = prefix .. "watchers:" .. job.seq
-  local message = "0\n" .. job.queue .. "\t" .. now .. "\n" .. heading .. "\n" .. job.id
+local function tell_watchers(job, text, ended)
+  local watchers, message = prefix .. KEY.watchers .. job.seq, "0\n" .. text .. "\n" .. job.id
   if job.result then message = message .. "\0" .. job.result end
-  for _, inbox in ipairs(redis.call("SMEMBERS", watchers)) do inboxes[#inboxes + 1] = { inbox, message } end
+  for _, inbox in ipairs(redis.call("SMEMBERS", watchers)) do told[#told + 1], told[#told + 2] = inbox, message end
   if ended then
     redis.call("DEL", watchers)
-    job.x.watched = nil
+    require("jobs/records").extras(job).watched = nil
   end
 end
 
-local function begin(queue)
-  messages[queue] = { queue .. "\t" .. now, n = 1 }
-  return messages[queue]
-end
-
--- For jobs that have had no retry and that nobody watches.
-function events.add_plain(queue, task, type, state, ids)
-  local lines = messages[queue] or begin(queue)
-  lines.n, lines.type = lines.n + 1, nil
-  lines[lines.n] = "\t" .. task .. "\t" .. type .. "\t" .. state .. "\t0\t\n" .. table.concat(ids, "\n")
-end
-
-function events.add(job, type, detail)
-  local lines = messages[job.queue] or begin(job.queue)
-  local n, state = lines.n + 1, job.state
-  if lines.task ~= job.task or lines.type ~= type or lines.state ~= state or lines.retries ~= job.retries
-    or lines.detail ~= detail then
-    lines.task, lines.type, lines.state, lines.retries, lines.detail = job.task, type, state, job.retries, detail
-    local attempt = job.retries == 0 and "0" or job.retries
-    lines.heading = "\t" .. job.task .. "\t" .. type .. "\t" .. state .. "\t" .. attempt .. "\t" .. (detail or "")
-    lines[n] = lines.heading
+-- For jobs that have one queue, task and state. `state` stands in for the one that they have.
+function events.add(jobs, type, detail, state)
+  local first = jobs[1]
+  local lines = messages[first.queue]
+  if not lines then
+    lines = { format("%s\t%d", first.queue, context.now) }
+    messages[first.queue] = lines
+    commit.last(write)
+  end
+  local n, retries, heading = #lines, nil, nil
+  for i = 1, #jobs do
+    local job = jobs[i]
+    if job.retries ~= retries then
+      retries = job.retries
+      heading = format("\t%s\t%s\t%s\t%d\t%s", job.task, type, state or job.state, retries, detail or "")
+      if heading ~= lines.heading then lines[n + 1], lines.heading, n = heading, heading, n + 1 end
+    end
     n = n + 1
-  end
-  lines[n], lines.n = job.id, n
-  if job.x and job.x.watched then tell_watchers(job, lines.heading, job.finished > 0 or type == "deleted") end
-end
-
-function context.writers.events()
-  for queue, lines in pairs(messages) do require("jobs/publish")(queue, table.concat(lines, "\n")) end
-  for _, told in ipairs(inboxes) do
-    redis.pcall("SPUBLISH", prefix .. ARGV[1] .. ":inbox:" .. told[1], told[2])
+    lines[n] = job.id
+    if job.x and job.x.watched then
+      tell_watchers(job, lines[1] .. "\n" .. heading, job.finished > 0 or type == "deleted")
+    end
   end
 end
 

@@ -1,46 +1,47 @@
--- How an attempt ends. Each function takes a running job whose claim the caller has checked.
+-- How an attempt ends. Each function takes running jobs whose claims the caller has checked.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
-local jobs = require("jobs/transitions")
 local metrics = require("jobs/metrics")
 local records = require("jobs/records")
+local transitions = require("jobs/transitions")
 
-local prefix = context.prefix
+local prefix, now, after = context.prefix, context.now, context.after
 local HISTORY = 20
 local TOLD_BYTES = 4096
 -- A job is dead-lettered for killing its process only once it has done so alone.
 local MAX_CRASHES = 3
 local MAX_LOST = 10
 
-local outcome = {}
+local outcomes = {}
 
 -- Whether this claim is the job's current one.
-function outcome.holds(job, lease, claim)
+function outcomes.holds(job, lease, claim)
   return job and job.state == "running" and job.claim == claim and job.lease == lease
 end
 
--- `blob` names a large result that was written outside Lua, and `size` is its length.
-function outcome.complete(job, result, blob, size)
-  if blob then
-    if redis.call("PERSIST", prefix .. "blob:" .. blob) == 0 then
-      return outcome.lose(job, "its result was gone from Redis before it could be recorded")
+-- `results` has each job's, or false.
+function outcomes.complete(jobs, results)
+  for i = 1, #jobs do
+    local job = jobs[i]
+    local result, x = results and results[i], job.x
+    if result then job.size, job.returned = job.size + #result, true end
+    if x then
+      if x.watched and not x.result_blob and #(result or "") <= TOLD_BYTES then job.result = result or "" end
+      if x.error or x.cancel or x.isolate then
+        x = records.extras(job)
+        x.error, x.cancel, x.isolate = nil, nil, nil
+      end
     end
-    records.extras(job).result_blob = blob
-  elseif result and result ~= "" then
-    records.put("results:", job, result)
-    size = #result
   end
-  if not blob and (size or 0) <= TOLD_BYTES then job.result = result or "" end
-  if size then job.size, job.returned = job.size + size, true end
-  if job.x then job.x.cancel, job.x.error, job.x.isolate = nil, nil, nil end
-  metrics.attempt(job)
-  metrics.outcome(job, "complete")
-  jobs.move(job, "complete", "completed")
+  if results and jobs[1] then records.store(KEY.results, records.seqs(jobs), results) end
+  metrics.outcomes(jobs, "complete", true)
+  transitions.move(jobs, "complete", "completed")
 end
 
 -- An entry of the history is a line of JSON, then the opaque traceback.
 local function remember(job, message, traceback)
-  local x, key = records.extras(job), prefix .. "errors:" .. job.seq
-  local entry = cjson.encode({ at = context.now, attempt = job.retries, lease = job.lease, error = message })
+  local x, key = records.extras(job), prefix .. KEY.errors .. job.seq
+  local entry = cjson.encode({ at = now, attempt = job.retries, lease = job.lease, error = message })
     .. "\n" .. (traceback or "")
   x.error, x.errors, job.size = message, true, job.size + #entry
   if redis.call("RPUSH", key, entry) > HISTORY then job.size = job.size - #redis.call("LPOP", key) end
@@ -55,64 +56,81 @@ local function backoff(job)
   return math.ceil(retry.jitter and delay * (0.5 + math.random() / 2) or delay)
 end
 
-local function stop(job, state)
-  job.x.cancel = nil
-  metrics.outcome(job, state)
-  jobs.move(job, state, state)
-end
+-- Each of these decides one job's fate, and returns the state that it goes to, or "released".
+-- `x.superseded` is a reason for which the job must not start again.
+local decide = {}
 
--- Spends a retry. `fatal` skips those that are left, and `delay` replaces the backoff.
-function outcome.fail(job, message, traceback, fatal, delay)
-  local x = remember(job, message, traceback)
-  metrics.attempt(job)
-  if x.cancel then return stop(job, "cancelled") end
-  if fatal or job.retries >= require("jobs/policy").option(job, "max_retries") then return stop(job, "dead") end
-  if x.superseded then return jobs.abandon(job, "cancelled", x.superseded) end
-  job.due = require("dispatch/timers").after(delay or backoff(job))
-  job.retries = job.retries + 1
-  metrics.outcome(job, "retry")
-  jobs.move(job, "retry", "retrying")
-end
-
--- Gives the job back at no cost to it. With `hold`, its concurrency key waits out the delay too.
-function outcome.release(job, delay, hold)
-  local x = job.x or {}
-  if x.cancel then return jobs.abandon(job, "cancelled", "cancelled while running") end
-  if x.superseded then return jobs.abandon(job, "cancelled", x.superseded) end
-  if delay then
-    job.due = require("dispatch/timers").after(delay)
-    if x.key then x.deferred = hold and "hold" or true end
+-- Gives the job back at no cost to it. `deferral` tells features that it has begun, and waits to go on.
+function decide.release(job, report)
+  local x = job.x
+  if x and (x.cancel or x.superseded) then
+    records.extras(job).error = x.superseded or "cancelled while running"
+    return "cancelled"
   end
-  jobs.admit(job, "released")
+  if report.delay then job.due, job.deferral = after(report.delay), report.hold and "hold" or true end
+  return "released"
 end
 
--- The delivery was lost, which is counted apart from retries. `crashed` says that the job was running
--- when its process died, and `alone` that it had the process to itself.
-function outcome.lose(job, cause, crashed, alone, delay)
-  local x = remember(job, cause)
+-- Spends a retry. `fatal` skips those that are left.
+function decide.fail(job, report)
+  local x = remember(job, report.error, report.body and ARGV[report.body])
+  if x.cancel then return "cancelled" end
+  if report.fatal or job.retries >= require("jobs/policy").option(job, "max_retries") then return "dead" end
+  return x.superseded and decide.release(job, report) or "retry"
+end
+
+-- The delivery was lost, which is counted apart from retries. In a crash, the job was running when its
+-- process died, and `alone` says that it had the process to itself.
+function decide.lose(job, report)
+  local x, crashed = remember(job, report.error), report.kind == "crash"
   x.lost = (x.lost or 0) + 1
   if crashed then x.crashes = (x.crashes or 0) + 1 end
-  if x.cancel then return stop(job, "cancelled") end
-  if alone and x.crashes >= MAX_CRASHES or x.lost >= MAX_LOST then return stop(job, "dead") end
+  if x.cancel then return "cancelled" end
+  if report.alone and x.crashes >= MAX_CRASHES or x.lost >= MAX_LOST then return "dead" end
   -- A job that takes its whole machine down is never seen to crash, only to be lost again.
   x.isolate = crashed or x.lost >= 3 or x.isolate
-  outcome.release(job, delay)
+  return decide.release(job, report)
 end
+decide.crash = decide.lose
 
--- Applies a claimer's report: its kind, and the fields of that kind. `body` indexes ARGV.
-function outcome.apply(job, report)
-  local body = report.body and ARGV[report.body]
-  if report.kind == "complete" then
-    outcome.complete(job, body, report.blob, report.size)
-  elseif report.kind == "fail" then
-    outcome.fail(job, report.error, body, report.fatal, report.delay)
-  elseif report.kind == "crash" then
-    outcome.lose(job, report.error, true, report.alone)
-  elseif report.kind == "lose" then
-    outcome.lose(job, report.error, false, false, report.delay)
-  else
-    outcome.release(job, report.delay, report.hold)
+-- `blob` names a large result that was written outside Lua, and `size` is its length.
+function decide.complete(job, report)
+  if not report.blob then return "complete" end
+  if redis.call("PERSIST", prefix .. KEY.blob .. report.blob) == 0 then
+    return decide.lose(job, { error = "its result was gone from Redis before it could be recorded" })
   end
+  records.extras(job).result_blob, job.size, job.returned = report.blob, job.size + report.size, true
+  return "complete"
 end
 
-return outcome
+-- Applies a claimer's report to each job: its kind, and the fields of that kind. `body` indexes ARGV,
+-- and `delay` replaces a retry's backoff.
+function outcomes.apply(jobs, reports)
+  local fates, results = { complete = {}, retry = {}, dead = {}, cancelled = {}, released = {} }, {}
+  for i, job in ipairs(jobs) do
+    local report = reports[i]
+    local fate = decide[report.kind](job, report)
+    table.insert(fates[fate], job)
+    if fate == "complete" then
+      results[#results + 1] = report.body and ARGV[report.body] or false
+    elseif fate ~= "released" then
+      job.x.cancel = nil
+      metrics.outcomes({ job }, fate, report.kind == "fail")
+    end
+    if fate == "retry" then job.due, job.retries = after(report.delay or backoff(job)), job.retries + 1 end
+  end
+  outcomes.complete(fates.complete, results)
+  transitions.move(fates.retry, "retry", "retrying")
+  transitions.admit(fates.released, "released")
+  transitions.move(fates.dead, "dead", "dead")
+  transitions.move(fates.cancelled, "cancelled", "cancelled")
+end
+
+-- The same report for them all.
+function outcomes.apply_to_all(jobs, report)
+  local reports = {}
+  for i = 1, #jobs do reports[i] = report end
+  outcomes.apply(jobs, reports)
+end
+
+return outcomes

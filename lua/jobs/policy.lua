@@ -1,11 +1,6 @@
 -- What applies to a task or a queue. Each has one JSON document in the meta hash:
 --   task:NAME   defaults (registered from code), override, paused, action
 --   queue:NAME  override, paused, retention
-local DEFAULTS = {
-  max_retries = 5,
-  timeout = require("jobs/layout").TIMEOUT,
-  retry = { strategy = "exponential", base = 5000, cap = 600000, jitter = true },
-}
 local NOTHING = {}
 local cache = { ["task:"] = {}, ["queue:"] = {} }
 local tasks, queues = cache["task:"], cache["queue:"]
@@ -73,11 +68,16 @@ function policy.names(name)
   return names
 end
 
+local function default(name)
+  if name == "retry" then return { strategy = "exponential", base = 5000, cap = 600000, jitter = true } end
+  return name == "timeout" and 300000 or name == "max_retries" and 5 or nil
+end
+
 -- A job's option: the operator's override, else the job's own, else its task's, else the default.
 function policy.option(job, name)
   local override = policy.override(job.task)
   local x, defaults = job.x, tasks[job.task].defaults
-  return override and override[name] or x and x[name] or defaults and defaults[name] or DEFAULTS[name]
+  return override and override[name] or x and x[name] or defaults and defaults[name] or default(name)
 end
 
 return policy

@@ -1,150 +1,266 @@
--- Loads job records and saves those that changed. A job is addressed by its sequence number, as a
--- string. Records and bodies live in hashes of a hundred, called pages.
+-- Loads and saves jobs. This is the only module that knows how a record is laid out.
 --
--- `job.x` holds the explicit options and the state of features; it is nil for a job that uses none.
-local batch = require("runtime/write_buffer")
+-- A job is addressed by its sequence number, as a string. Records and bodies live in hashes of a
+-- hundred, called pages.
+--
+-- `job.x` holds its extras: explicit options and the state of features, or false if it has none. Jobs
+-- whose extras are alike share one table, which is decoded once and stored again as the text it came
+-- from. So it must never be changed but through `records.extras` or `records.amend`.
+local KEY = require("runtime/key_names")
+local commit = require("runtime/commit")
 local context = require("runtime/context")
-local layout = require("jobs/layout")
 
-local prefix, meta, RECORD = context.prefix, context.meta, layout.RECORD
-local sub = string.sub
-local cache, changed = {}, {}
+-- id, queue, task, state, lease, extras (JSON, or empty), priority, retries, size (of all its bodies),
+-- created, due, started, finished, claim, returned (1 if it has a result)
+local RECORD = "<ssssssi2I2I4I6I6I6I6I6B"
+local prefix, meta = context.prefix, context.meta
+local call, sub, pack, unpack_record = redis.call, string.sub, struct.pack, struct.unpack
+local cache, by_id, shared, texts, moved, edited = {}, {}, { [""] = false }, { [false] = "" }, {}, {}
 
-local records = { changed = changed }
-context.loaded = cache
+local records = {}
 
-function records.decode(seq, packed)
-  local id, queue, task, state, lease, x, priority, retries, size, created, due, started, finished, claim, returned =
-    struct.unpack(RECORD, packed)
-  return {
-    seq = seq, id = id, queue = queue, task = task, state = state, lease = lease,
-    x = x ~= "" and cjson.decode(x) or nil,
-    priority = priority, retries = retries, size = size, returned = returned == 1,
-    created = created, due = due, started = started, finished = finished, claim = claim,
-  }
+local function share(text)
+  local x = cjson.decode(text)
+  shared[text], texts[x] = x, text
+  return x
 end
 
--- Reads one kind of page ("jobs:", "payloads:", "results:", "labels:") for many jobs, by sequence number.
-function records.fetch(kind, seqs)
-  local pages, values = {}, {}
+-- The extras that this JSON stands for.
+function records.shared(text)
+  return shared[text] or text ~= "" and share(text)
+end
+
+local function decode(seq, packed)
+  local id, queue, task, state, lease, x, priority, retries, size, created, due, started, finished, claim, returned =
+    unpack_record(RECORD, packed)
+  -- Sixteen fields, as a seventeenth doubles the table.
+  return {
+    seq = seq, id = id, queue = queue, task = task, state = state, lease = lease,
+    x = x ~= "" and (shared[x] or share(x)), priority = priority, retries = retries, size = size,
+    returned = returned == 1, created = created, due = due, started = started, finished = finished, claim = claim,
+  }
+end
+records.decode = decode
+
+-- For each page that the jobs are on: their sequence numbers, their places in `seqs`, and how many.
+-- The answer is kept with the list.
+local function paginate(seqs)
+  if seqs.pages then return seqs.pages end
+  local pages = {}
   for i = 1, #seqs do
-    local page = sub(seqs[i], 1, -3)
-    local wanted = pages[page]
-    if wanted then wanted[#wanted + 1] = seqs[i] else pages[page] = { seqs[i] } end
+    local seq = seqs[i]
+    local page = sub(seq, 1, -3)
+    local on = pages[page]
+    if on then
+      local n = on[3] + 1
+      on[1][n], on[2][n], on[3] = seq, i, n
+    else
+      pages[page] = { { seq }, { i }, 1 }
+    end
   end
-  for page, wanted in pairs(pages) do
-    local found = redis.call("HMGET", prefix .. kind .. page, unpack(wanted))
-    for i = 1, #wanted do values[wanted[i]] = found[i] end
+  seqs.pages = pages
+  return pages
+end
+
+-- The jobs' sequence numbers. The answer is kept with the list, which must not change after this.
+function records.seqs(jobs)
+  local seqs = jobs.seqs
+  if not seqs then
+    seqs = {}
+    for i = 1, #jobs do seqs[i] = jobs[i].seq end
+    jobs.seqs = seqs
+  end
+  return seqs
+end
+
+-- Reads one kind of page for many jobs. The answer is in their order, with false where there is nothing.
+function records.fetch(kind, seqs)
+  local values = {}
+  for i = 1, #seqs do values[i] = false end
+  for page, on in pairs(paginate(seqs)) do
+    local found, places = call("HMGET", prefix .. kind .. page, unpack(on[1])), on[2]
+    for i = 1, #places do values[places[i]] = found[i] end
   end
   return values
 end
 
-function records.put(kind, job, value)
-  batch.add("HSET", kind .. sub(job.seq, 1, -3), job.seq, value)
+-- The reverse. It passes over a job that has no value.
+function records.store(kind, seqs, values)
+  if not seqs[2] then
+    return values[1] and call("HSET", prefix .. kind .. sub(seqs[1], 1, -3), seqs[1], values[1])
+  end
+  local fields = {}
+  for page, on in pairs(paginate(seqs)) do
+    local own, places, n = on[1], on[2], 0
+    for i = 1, #places do
+      local value = values[places[i]]
+      if value then fields[n + 1], fields[n + 2], n = own[i], value, n + 2 end
+    end
+    if n > 0 then call("HSET", prefix .. kind .. page, unpack(fields, 1, n)) end
+  end
 end
 
-function records.drop(kind, job)
-  batch.add("HDEL", kind .. sub(job.seq, 1, -3), job.seq)
-end
-
--- Returns a table from sequence number to job, false where there is none.
+-- The jobs, in order, with false for any that is gone.
 function records.load(seqs)
-  local missing = {}
+  local jobs = records.fetch(KEY.jobs, seqs)
   for i = 1, #seqs do
-    if cache[seqs[i]] == nil then missing[#missing + 1] = seqs[i] end
+    local seq = seqs[i]
+    local job = cache[seq]
+    if job == nil then
+      job = jobs[i] and decode(seq, jobs[i])
+      cache[seq] = job
+    end
+    jobs[i] = job
   end
-  for seq, packed in pairs(records.fetch("jobs:", missing)) do
-    cache[seq] = packed and records.decode(seq, packed)
-  end
-  return cache
+  jobs.seqs = seqs
+  return jobs
 end
 
--- `packed` saves reading a record that the caller has just read.
-function records.get(seq, packed)
+function records.get(seq)
   if cache[seq] == nil then
-    packed = packed or redis.call("HGET", prefix .. "jobs:" .. sub(seq, 1, -3), seq)
-    cache[seq] = packed and records.decode(seq, packed)
+    local packed = call("HGET", prefix .. KEY.jobs .. sub(seq, 1, -3), seq)
+    cache[seq] = packed and decode(seq, packed)
   end
   return cache[seq]
 end
 
-local known = {}
+-- The hash that maps this id to its sequence number. A producer's generated ids share their last
+-- digits in short runs, so a batch lands in few hashes.
+local function bucket_of(id)
+  if #id == 36 and string.byte(id, 15) == 55 then return sub(id, -4) end
+  return sub(redis.sha1hex(id), 1, 3)
+end
+
+-- Calls `command` once for each run of jobs whose ids share a bucket.
+local function index_ids(command, jobs, with_seqs)
+  local arguments, n, bucket = {}, 0, nil
+  for i = 1, #jobs do
+    local job = jobs[i]
+    local home = bucket_of(job.id)
+    if home ~= bucket then
+      if bucket then call(command, prefix .. KEY.ids .. bucket, unpack(arguments, 1, n)) end
+      bucket, n = home, 0
+    end
+    n = n + 1
+    arguments[n] = job.id
+    if with_seqs then arguments[n + 1], n = job.seq, n + 1 end
+  end
+  if bucket then call(command, prefix .. KEY.ids .. bucket, unpack(arguments, 1, n)) end
+end
 
 function records.find(id)
-  local seq = known[id] or redis.call("HGET", prefix .. layout.directory(id), id)
+  if by_id[id] then return cache[by_id[id].seq] end
+  local seq = call("HGET", prefix .. KEY.ids .. bucket_of(id), id)
   return seq and records.get(seq)
 end
 
 -- Loads many jobs in few calls, ahead of their `find`.
 function records.find_ahead(ids)
-  local directories, seqs = {}, {}
+  local buckets, seqs = {}, {}
   for _, id in ipairs(ids) do
-    local directory = layout.directory(id)
-    directories[directory] = directories[directory] or {}
-    table.insert(directories[directory], id)
+    local bucket = bucket_of(id)
+    buckets[bucket] = buckets[bucket] or {}
+    table.insert(buckets[bucket], id)
   end
-  for directory, listed in pairs(directories) do
-    for i, seq in ipairs(redis.call("HMGET", prefix .. directory, unpack(listed))) do
-      if seq then known[listed[i]], seqs[#seqs + 1] = seq, seq end
+  for bucket, listed in pairs(buckets) do
+    for _, seq in ipairs(call("HMGET", prefix .. KEY.ids .. bucket, unpack(listed))) do
+      if seq then seqs[#seqs + 1] = seq end
     end
   end
-  records.load(seqs)
+  for _, job in ipairs(records.load(seqs)) do
+    if job then by_id[job.id] = job end
+  end
 end
 
-function records.save(job)
-  changed[job.seq] = job
+local function write_all(jobs)
+  local packed = {}
+  for i = 1, #jobs do
+    local job = jobs[i]
+    local x = job.x
+    edited[job] = nil
+    packed[i] = job.state ~= "deleted" and pack(RECORD, job.id, job.queue, job.task, job.state, job.lease,
+      texts[x] or next(x) and cjson.encode(x) or "", job.priority, job.retries, job.size,
+      job.created, job.due, job.started, job.finished, job.claim, job.returned and 1 or 0)
+  end
+  records.store(KEY.jobs, records.seqs(jobs), packed)
+end
+
+local function write()
+  for _, jobs in ipairs(moved) do write_all(jobs) end
+  local rest = {}
+  for job in pairs(edited) do rest[#rest + 1] = job end
+  if rest[1] then write_all(rest) end
+end
+
+function records.save(jobs)
+  moved[#moved + 1] = jobs
+  commit.last(write)
+end
+
+local function copy(x)
+  local own = {}
+  for name, value in pairs(x or own) do own[name] = value end
+  return own
 end
 
 -- The job's extras, for writing.
 function records.extras(job)
-  job.x = job.x or {}
-  changed[job.seq] = job
+  if texts[job.x] then job.x = copy(job.x) end
+  edited[job] = true
+  commit.last(write)
   return job.x
 end
 
-function records.create(job)
-  meta.seq = meta.seq + 1
-  job.seq = context.int(meta.seq)
-  local page = math.floor(meta.seq / 100)
-  if page ~= meta.page then
-    meta.page = page
-    batch.add("ZADD", "pages", page, page)
+-- Shared extras that are `x` with some fields added, for all the jobs that need the same.
+function records.amend(x, fields)
+  x = copy(x)
+  for name, value in pairs(fields) do x[name] = value end
+  texts[x] = cjson.encode(x)
+  return x
+end
+
+-- Gives a new job its sequence number, in memory alone. With `findable`, later jobs of this script can name it.
+function records.number(job, findable)
+  local seq = meta.seq + 1
+  meta.seq, seq = seq, string.format("%d", seq)
+  job.seq, cache[seq] = seq, job
+  if findable then by_id[job.id] = job end
+end
+
+-- Lists numbered jobs by id and by page. Their records are saved when they are given a state.
+function records.create(jobs)
+  index_ids("HSET", jobs, true)
+  for page = math.floor(jobs[1].seq / 100), math.floor(jobs[#jobs].seq / 100) do
+    if page ~= meta.page then
+      meta.page = page
+      call("ZADD", prefix .. KEY.pages, page, page)
+    end
   end
-  cache[job.seq], changed[job.seq], known[job.id] = job, job, job.seq
-  batch.add("HSET", layout.directory(job.id), job.id, job.seq)
 end
 
-local thinned = {}
-
--- Removes a job and its bodies. It must already be out of every index.
-function records.delete(job)
-  cache[job.seq], changed[job.seq] = false, nil
-  thinned[sub(job.seq, 1, -3)] = true
-  batch.add("HDEL", layout.directory(job.id), job.id)
-  records.drop("jobs:", job)
-  records.drop("payloads:", job)
-  if job.returned then records.drop("results:", job) end
-  local x = job.x
-  if not x then return end
-  if x.label then records.drop("labels:", job) end
-  if x.errors then redis.call("DEL", prefix .. "errors:" .. job.seq) end
-  if x.payload_blob then redis.call("UNLINK", prefix .. "blob:" .. x.payload_blob) end
-  if x.result_blob then redis.call("UNLINK", prefix .. "blob:" .. x.result_blob) end
-end
-
-function context.writers.records()
-  local pack, add = struct.pack, batch.add
-  for seq, job in pairs(changed) do
+-- Removes jobs and their bodies. They must be out of every index, and this script must create none.
+function records.delete(jobs)
+  local kinds = { KEY.jobs, KEY.payloads }
+  for i = 1, #jobs do
+    local job = jobs[i]
     local x = job.x
-    add("HSET", "jobs:" .. sub(seq, 1, -3), seq, pack(RECORD, job.id, job.queue, job.task, job.state, job.lease,
-      x and next(x) and cjson.encode(x) or "", job.priority, job.retries, job.size,
-      job.created, job.due, job.started, job.finished, job.claim, job.returned and 1 or 0))
+    cache[job.seq] = false
+    if job.returned and not kinds.results then kinds[#kinds + 1], kinds.results = KEY.results, true end
+    if x then
+      if x.label and not kinds.labels then kinds[#kinds + 1], kinds.labels = KEY.labels, true end
+      if x.errors then call("DEL", prefix .. KEY.errors .. job.seq) end
+      if x.payload_blob then call("UNLINK", prefix .. KEY.blob .. x.payload_blob) end
+      if x.result_blob then call("UNLINK", prefix .. KEY.blob .. x.result_blob) end
+    end
   end
-  if not next(thinned) then return end
-  batch.flush()
-  for page in pairs(thinned) do
-    if redis.call("EXISTS", prefix .. "jobs:" .. page) == 0 then
-      add("ZREM", "pages", page)
+  index_ids("HDEL", jobs)
+  for page, on in pairs(paginate(records.seqs(jobs))) do
+    local whole = call("HLEN", prefix .. KEY.jobs .. page) == on[3]
+    for _, kind in ipairs(kinds) do
+      if whole then call("DEL", prefix .. kind .. page) else call("HDEL", prefix .. kind .. page, unpack(on[1])) end
+    end
+    if whole then
+      call("ZREM", prefix .. KEY.pages, page)
       if tonumber(page) == meta.page then meta.page = 0 end
     end
   end

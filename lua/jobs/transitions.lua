@@ -1,114 +1,141 @@
--- The state machine. Every change of state goes through `move`, which takes the job out of the index
--- of its old state, puts it in that of the new one, and keeps counts and events in step.
+-- The state machine. Every change of state goes through `move`, which takes jobs out of the index of
+-- their old state, puts them in that of the new one, and keeps counts and events in step. It works on a
+-- list of jobs, so that a hundred cost a few calls of Redis, and one job is a list of one.
 --
 --   ready        its lane                 running    its lease's held set
 --   scheduled    the queue's due set      complete   a finished set (see retention)
 --   retry        the queue's due set      cancelled  a finished set
---   blocked      its parents' edges       dead       the dead letters
---   aggregating  its group
-local batch = require("runtime/write_buffer")
+--   blocked      no index                 dead       the dead letters
+--   aggregating  a feature's index
+--
+-- In memory, a job that is new or has been lifted has the state false, and one that is gone "deleted".
 local context = require("runtime/context")
 local counts = require("jobs/counts")
 local events = require("jobs/events")
 local records = require("jobs/records")
 
-local changed = records.changed
+local now = context.now
 local ENDED = { complete = true, cancelled = true, dead = true }
+local NONE = {}
 
-local jobs = { ENDED = ENDED }
+local transitions = { ENDED = ENDED }
 
-local held = {
-  add = function(job) batch.add("SADD", "held:" .. job.lease, job.seq) end,
-  remove = function(job)
-    batch.add("SREM", "held:" .. job.lease, job.seq)
-    if context.meta.starved == 1 then require("dispatch/limits").slot_freed() end
-  end,
-}
-local MODULES = {
-  ready = "dispatch/lanes", scheduled = "dispatch/timers", retry = "dispatch/timers", aggregating = "features/batches",
-  complete = "jobs/retention", cancelled = "jobs/retention", dead = "jobs/retention",
-}
-local places = { running = held }
-
-local function place(state)
-  if MODULES[state] then places[state] = require(MODULES[state]) end
-  return places[state]
-end
-
-local function waits(state)
-  return state and state ~= "running" and not ENDED[state]
-end
-
--- What only jobs with extras pay for. `to` is nil when the job is being removed.
-local function follow(job, x, from, to)
-  if x.key then require("features/concurrency_keys/states").move(job, from, to) end
-  if x.unique then require("features/unique").move(job, to) end
-  if x.expires_at and waits(from) ~= waits(to) then
-    if waits(to) then
-      batch.add("ZADD", "expiry", context.int(x.expires_at), job.seq)
-      context.remind(x.expires_at)
+-- Splits jobs into lists that have one queue, task and state. Also says whether any has extras.
+local function alike(jobs)
+  local first = jobs[1]
+  local queue, task, state, same, extras = first.queue, first.task, first.state, true, false
+  for i = 1, #jobs do
+    local job = jobs[i]
+    if job.task ~= task or job.queue ~= queue or job.state ~= state then same = false end
+    extras = extras or job.x
+  end
+  if same then return { jobs }, extras end
+  local lists, by_task = {}, {}
+  for i = 1, #jobs do
+    local job = jobs[i]
+    local list = by_task[job.task]
+    while list and (list[1].queue ~= job.queue or list[1].state ~= job.state) do list = list.other end
+    if list then
+      list[#list + 1] = job
     else
-      batch.add("ZREM", "expiry", job.seq)
+      list = { job, other = by_task[job.task] }
+      by_task[job.task], lists[#lists + 1] = list, list
     end
   end
+  return lists, extras
 end
 
-local function shift(job, to)
-  local from = job.state
-  if from then
-    local old = places[from] or place(from)
-    if old then old.remove(job) end
+-- `action` is "add" or "remove".
+local function file(jobs, state, action, features)
+  for i = 1, #features do
+    if features[i].keeps == state then
+      local own, others = require("jobs/hooks").split(jobs, features[i])
+      if own[1] then features[i][action](own) end
+      jobs = others
+    end
   end
-  counts.move(job, from, to)
-  if job.x then follow(job, job.x, from, to) end
+  local place = jobs[1] and context.place(state)
+  if place then place[action](jobs) end
 end
 
--- Takes a job out of its state, for a change to what places it (its queue, say). Follow with `move`.
-function jobs.lift(job)
-  shift(job, nil)
-  job.state = nil
-end
-
-function jobs.move(job, to, event)
-  shift(job, to)
-  job.state, changed[job.seq] = to, job
-  local ended = ENDED[to]
-  job.finished = ended and context.now or 0
-  local new = places[to] or place(to)
-  if new then new.add(job) end
-  events.add(job, event)
-  if ended and job.x and (job.x.children or job.x.inputs) then require("features/dependencies").ended(job, to) end
-  if ended and job.x and job.x.run then require("features/workflows/steps").ended(job, to) end
-end
-
--- Puts a job wherever it has to wait now. One that may have crashed its batch runs as a batch of one.
-function jobs.admit(job, event)
-  local x, state = job.x, "ready"
-  if x and x.waiting then
-    state = "blocked"
-  elseif job.due > context.now then
-    state = "scheduled"
-  elseif x and x.group and not x.isolate and require("features/batches").gathers(job) then
-    state = "aggregating"
+local function shift(jobs, to, event, features, taken)
+  local from, finished = jobs[1].state, ENDED[to] and now or 0
+  if from and not taken then file(jobs, from, "remove", features) end
+  counts.move(jobs[1], from, to, #jobs)
+  if to == "deleted" and event then events.add(jobs, event) end
+  for i = 1, #jobs do
+    local job = jobs[i]
+    job.state, job.finished = to, finished
   end
-  jobs.move(job, state, event)
+  if to and to ~= "deleted" then
+    file(jobs, to, "add", features)
+    events.add(jobs, event)
+  end
+  for i = 1, #features do
+    local own = features[i].moved and require("jobs/hooks").split(jobs, features[i])
+    if own and own[1] then features[i].moved(own, from, to) end
+  end
 end
 
--- Ends a job for a reason that is not an attempt's failure.
-function jobs.abandon(job, state, reason)
-  local x = records.extras(job)
-  x.error, x.cancel = reason, nil
-  require("jobs/metrics").outcome(job, state)
-  jobs.move(job, state, state)
+-- `taken` says that the caller has already removed the jobs from their index.
+function transitions.move(jobs, to, event, taken)
+  if not jobs[1] then return end
+  local lists, extras = alike(jobs)
+  local features = extras and require("jobs/hooks").used(jobs) or NONE
+  for i = 1, #lists do shift(lists[i], to, event, features, taken) end
+  if to == "deleted" then records.delete(jobs) elseif to then records.save(jobs) end
 end
 
--- Removes a job for good. `event` is nil for a trimmed job, which is not news.
-function jobs.delete(job, event)
-  shift(job, nil)
-  if event then events.add(job, event) end
-  if job.x and (job.x.children or job.x.inputs) then require("features/dependencies").ended(job, "deleted") end
-  if job.x and job.x.run then require("features/workflows/steps").ended(job, "deleted") end
-  records.delete(job)
+-- Takes jobs out of their state, for a change to what places them (their queue, say). Follow with `move`.
+function transitions.lift(jobs)
+  transitions.move(jobs, false)
 end
 
-return jobs
+-- Puts a job that was `taken` back in its index.
+function transitions.put_back(job)
+  file({ job }, job.state, "add", job.x and require("jobs/hooks").selected(job.x) or NONE)
+end
+
+local function waiting_state(job, features)
+  local state = job.due > now and "scheduled" or "ready"
+  for i = 1, #features do
+    local feature = features[i]
+    if feature.waits and job.x[feature.field] then state = feature.waits(job, state) or state end
+  end
+  return state
+end
+
+-- Where the job has to wait now.
+function transitions.waiting_state(job)
+  return waiting_state(job, job.x and require("jobs/hooks").selected(job.x) or NONE)
+end
+
+-- Puts jobs wherever they have to wait now.
+function transitions.admit(jobs, event)
+  local lists, features, states = {}, nil, {}
+  for i = 1, #jobs do
+    local job = jobs[i]
+    if job.x and not features then features = require("jobs/hooks").used(jobs) end
+    local state = waiting_state(job, job.x and features or NONE)
+    local list = lists[state]
+    if list then list[#list + 1] = job else lists[state], states[#states + 1] = { job }, state end
+  end
+  for _, state in ipairs(states) do transitions.move(states[2] and lists[state] or jobs, state, event) end
+end
+
+-- Ends jobs for a reason that is not an attempt's failure.
+function transitions.abandon(jobs, state, reason, taken)
+  for _, job in ipairs(jobs) do
+    local x = records.extras(job)
+    x.error, x.cancel = reason or x.error, nil
+  end
+  require("jobs/metrics").outcomes(jobs, state)
+  transitions.move(jobs, state, state, taken)
+end
+
+-- Removes jobs for good. `event` is nil for trimmed jobs, which are not news.
+function transitions.delete(jobs, event)
+  transitions.move(jobs, "deleted", event)
+end
+
+return transitions

@@ -1,6 +1,8 @@
 -- The audit trail: one stream entry for a request that says who made it, written with the change
 -- itself. Everyday writes have a stream of their own, so that a busy producer cannot push operators'
 -- changes out. The oldest entries go when a stream outgrows its share of memory.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 
 local KEEP_BYTES = 16777216
@@ -22,17 +24,17 @@ end
 -- `entry` is the caller's JSON, behind a "+" for an everyday write. The script lists the ids of the
 -- jobs it changed in `context.audited`.
 function audit.record(entry)
-  local name = "audit"
-  if string.sub(entry, 1, 1) == "+" then name, entry = "audit:everyday", string.sub(entry, 2) end
+  local name = KEY.audit
+  if string.sub(entry, 1, 1) == "+" then name, entry = name .. ":everyday", string.sub(entry, 2) end
   local jobs, budget = table.concat(context.audited or {}, "\n"), context.meta.budget
   -- One rising id across both streams, even if the clock steps back, lets a reader merge them.
   local stored = redis.call("HMGET", KEYS[1], "audit_time", "audit_number", name .. "_bytes")
-  local time = context.int(math.max(context.now, tonumber(stored[1]) or 0))
-  local number, size = context.int((stored[2] or 0) + 1), (stored[3] or 0) + #entry + #jobs
+  local time = calls.int(math.max(context.now, tonumber(stored[1]) or 0))
+  local number, size = calls.int((stored[2] or 0) + 1), (stored[3] or 0) + #entry + #jobs
   redis.call("XADD", context.prefix .. name, time .. "-" .. number, "entry", entry, "jobs", jobs)
   local keep = math.max(budget > 0 and math.min(KEEP_BYTES, budget / 16) or KEEP_BYTES, 131072)
   size = size - trim(context.prefix .. name, size - keep)
-  redis.call("HSET", KEYS[1], "audit_time", time, "audit_number", number, name .. "_bytes", context.int(size))
+  redis.call("HSET", KEYS[1], "audit_time", time, "audit_number", number, name .. "_bytes", calls.int(size))
 end
 
 return audit

@@ -1,25 +1,37 @@
--- Writes out what a script changed in memory.
+-- Writes out what a script changed in memory. A module that has something to write hands in its writer.
 local context = require("runtime/context")
+
+local indexes, finals, waiting = {}, {}, {}
 
 local commit = {}
 
-local function run(names)
-  for _, name in ipairs(names) do
-    local writer = context.writers[name]
-    if writer then writer() end
+-- For an index that the same script may go on to read. A writer may cause others to be handed in.
+function commit.index(writer)
+  if not waiting[writer] then waiting[writer], indexes[#indexes + 1] = true, writer end
+end
+
+function commit.last(writer)
+  if not waiting[writer] then waiting[writer], finals[#finals + 1] = true, writer end
+end
+
+local function run(writers)
+  while writers[1] do
+    local writer = table.remove(writers, 1)
+    waiting[writer] = nil
+    writer()
   end
 end
 
--- Brings the indexes up to date, so that the same script can read them.
 function commit.indexes()
-  run({ "work", "batch", "timers", "groups", "keys", "lanes" })
+  run(indexes)
 end
 
-function commit.all()
-  commit.indexes()
+-- `compatible` says that an older release can read all that was written, so the format is left as it is.
+function commit.all(compatible)
+  run(indexes)
   if context.request.audit then require("runtime/audit").record(context.request.audit) end
-  run({ "records", "counts", "metrics", "batch", "events", "wake" })
-  context.save()
+  run(finals)
+  if not (compatible and context.outdated) then context.save() end
 end
 
 return commit

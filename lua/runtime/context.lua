@@ -3,9 +3,9 @@
 --
 -- KEYS[1] is the namespace's meta hash and KEYS[2] never exists. Declaring both makes a cluster
 -- answer TRYAGAIN or ASK during a slot migration, before anything has run.
--- ARGV[1] is the database number, ARGV[2] the request's ticket (see receipt), ARGV[3] its fields as
+-- ARGV[1] is the database number, ARGV[2] the request's ticket (see idempotency), ARGV[3] its fields as
 -- JSON, and the rest are opaque bodies.
-local FORMAT = "1"
+local FORMAT = "2"
 local COUNTERS = "<ddddddddddd"
 
 local time = redis.call("TIME")
@@ -18,10 +18,13 @@ local context = {
   now = math.floor(micros / 1000),
   request = cjson.decode(ARGV[3]),
   quota = stored[3] and cjson.decode(stored[3]),
-  -- Modules that buffer writes leave a function here, and `commit` calls it.
-  writers = {},
-  -- The jobs that this script holds in memory, once it has loaded any (see records).
-  loaded = false,
+  -- Whether the namespace is still in an older format.
+  outdated = stored[1] and stored[1] ~= FORMAT,
+  -- What the higher layers hand down; see commands/context.
+  place = false,
+  features = false,
+  -- The ids of the jobs that the audit trail should name.
+  audited = false,
   -- How many jobs one step of a script may touch.
   STEP = 500,
   NEVER = 2 ^ 53,
@@ -32,7 +35,7 @@ function context.refuse(reason, message)
   error({ err = "FLEXIQ " .. cjson.encode({ reason = reason, message = message }) })
 end
 
-if stored[1] and stored[1] ~= FORMAT then
+if context.outdated and stored[1] ~= "1" then
   context.refuse("FORMAT_TOO_NEW", "this namespace is stored in format " .. stored[1]
     .. " and this release reads format " .. FORMAT .. "; upgrade flexiq-redis")
 end
@@ -45,7 +48,7 @@ if stored[2] then
     struct.unpack(COUNTERS, stored[2])
 end
 local meta = {
-  seq = seq, -- the last number given to a job or to a key's turn
+  seq = seq, -- the last number given to a job or to a turn
   page = page, -- the newest page in the index of pages
   claims = claims, -- the last claim number
   position = position, -- bytes of events published so far
@@ -59,28 +62,25 @@ local meta = {
 }
 context.meta = meta
 
+-- Saves the counters, and raises the namespace's format.
 function context.save()
   local packed = struct.pack(COUNTERS, meta.seq, meta.page, meta.claims, meta.position, meta.pending,
     meta.running, meta.kept, meta.budget, meta.chores, meta.swept, meta.starved)
-  if not stored[1] then
+  if stored[1] ~= FORMAT then
     redis.call("HSET", KEYS[1], "format", FORMAT, "counters", packed)
+    if context.outdated then redis.call("HSET", KEYS[1], "migrating", "{}") end
   elseif packed ~= stored[2] then
     redis.call("HSET", KEYS[1], "counters", packed)
   end
 end
 
--- Exact, where tostring and `..` round to 14 digits.
-function context.int(number)
-  return string.format("%d", number)
-end
-
--- Whether housekeeping is due. A sweep in the future means that the clock has gone back.
-function context.untidy()
-  return context.now >= meta.chores or math.abs(context.now - meta.swept) >= 1000
+-- The first whole millisecond that is at least `ms` away, so that nothing starts early.
+function context.after(ms)
+  return ms > 0 and math.ceil(micros / 1000) + ms or context.now
 end
 
 function context.remind(at)
-  meta.chores = math.min(meta.chores, at)
+  if at < meta.chores then meta.chores = at end
 end
 
 return context

@@ -298,7 +298,7 @@ def test_forked_producers_do_not_cross_replies_or_ids(queue, start_worker):
 def test_a_newer_format_is_refused(queue, server, namespace):
     tasks.echo.delay()
     client, key = server.client(namespace), f"flexiq:{{{namespace}}}:meta"
-    client.hset(key, "format", "2")
+    client.hset(key, "format", "3")
     for use in (tasks.echo.delay, queue.stats):
         with pytest.raises(FormatTooNew, match="upgrade"):
             use()

@@ -249,7 +249,7 @@ def test_the_shared_status_remembers_the_highest_claim_started_whatever_the_orde
     status, descriptor = SharedStatus.create(1)
     os.close(descriptor)
     slots = Slots(1, status, Attempts(queue), SimpleNamespace(moved=()), None)
-    kind = Kind(None, {"task": "noop", "queue": "default", "timeout": 1000}, b"", tasks.noop)
+    kind = Kind(None, {"task": "noop", "queue": "default", "timeout": 1000}, tasks.noop)
     slots.ready.extend(HeldJob(kind, claim, "100", "id", b"[[]]") for claim in (11, 10))
     slots.wake()
     wait_for(lambda: len(slots.finished) == 2)

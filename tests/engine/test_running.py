@@ -286,7 +286,7 @@ def test_a_job_is_not_handed_past_a_limit_or_to_a_dead_worker(queue, server, nam
 
 
 def test_offers_never_take_a_worker_past_its_concurrency(queue, start_worker, journal):
-    start_worker(concurrency=3)
+    start_worker(concurrency=3, max_jobs_per_process=1000)  # with so few to go, it claims nothing ahead
     tasks.echo.delay().result(30)
     for round_ in range(10):
         jobs = [tasks.record.delay(n, 0.02) for n in range(1 + round_)]

@@ -68,6 +68,7 @@ class Model:
         self.quota = {}
         self.ttl, self.dead_ttl = 86_400, None
         self._ticks = itertools.count(1)
+        self._denied = {}
         self._holders, self._buckets, self._turns, self._failures = {}, {}, {}, []
 
     def where(self, *states, **fields):
@@ -251,7 +252,7 @@ class Model:
         return self.limits.get((scope, name), {}).get(setting, default)
 
     def set_limits(self, scope, name, settings):
-        self.limits[scope, name] = settings
+        self.limits[scope, name], self._denied = settings, {}
         if "rate_limit" not in settings:
             self._buckets.pop((scope, name), None)
 
@@ -324,10 +325,27 @@ class Model:
             assert lead >= 0, f"{job} passed the more urgent {rival}"
             if lead or (mine, theirs) != (None, None) or rival is job:
                 continue
-            if not job.key and not rival.key:
+            if job.key == rival.key:
                 assert job.arrival < rival.arrival, f"{job} passed the earlier {rival}"
             else:
                 assert self._place(job, min) <= self._place(rival, max), f"{job} took the turn of {rival}"
+
+    def check_shared_limits(self, queues, tasks, rooms, started, slots):
+        """A queue that has just found a task's limit full is not passed by one that had not asked."""
+        for task in tasks:
+            denied = {queue for (name, queue), at in self._denied.items() if name == task and at == self.now}
+            if task in started and denied and denied.isdisjoint(queues):
+                assert rooms["task", task] >= 1, f"{queues} took the room that {denied} waited for"
+            for queue in queues:
+                self._denied.pop((task, queue), None)
+                if len(queues) == 1 and slots and self._waits_for_task_alone(task, queue, rooms):
+                    self._denied[task, queue] = self.now
+
+    def _waits_for_task_alone(self, task, queue, rooms):
+        if not self.where("ready", task=task, queue=queue, key=None) or ("task", task) in self.paused:
+            return False
+        shut = self.limit("task", task, "max_concurrent") == 0
+        return rooms["task", task] <= 0 < min(rooms["queue", queue], self.namespace_room()) and not shut
 
     def start(self, unit, rivals, rooms, starts=1):
         """`unit` is one job or one batch, which counts against limits as `starts`."""

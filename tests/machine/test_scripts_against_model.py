@@ -248,13 +248,26 @@ class Machine(RuleBasedStateMachine):
             the.check_order(unit[0], rivals)
             the.start(unit, rivals, rooms, len(unit) if members else 1)
             offset, slots = offset + len(unit), slots - (len(unit) if members else 1)
-        if the.claimable(queues, tasks, rooms):
+        the.check_shared_limits(queues, tasks, rooms, {the.jobs[job_id].task for job_id, _, _ in claimed}, slots)
+        if the.claimable(queues, tasks, self.less_what_is_kept(rooms, queues)):
             assert more, "a claimer was told that there is nothing more"
             assert slots == 0, "a claimer was left with a free slot"
         for job_id, claim, value in claimed:
             assert claim > self.last_claim
             assert value in (None, the.jobs[job_id].value)
             the.jobs[job_id].claim = self.last_claim = claim
+
+    def less_what_is_kept(self, rooms, queues):
+        """A limit that spans queues may keep room for others that are in line for it."""
+        rooms = dict(rooms)
+        for gate, line in self.client.hgetall(self.transport.keys.prefix + "waiters").items():
+            kept = sum(entry[0] not in queues for entry in orjson.loads(line))
+            for name in rooms:
+                if gate.decode() == ":".join(name):
+                    rooms[name] -= kept
+                elif gate == b"namespace" and self.model.namespace_room() <= kept:
+                    rooms[name] = 0
+        return rooms
 
     def hire(self, number):
         weights, known = PROFILES[number]
@@ -281,16 +294,22 @@ class Machine(RuleBasedStateMachine):
             messages += (heard := worker.door.run()).messages
             if heard.pong:
                 break
-        for _, claim, seq, job_id, payload in map(leases.handed_over, messages):
+        for _, claim, seq, job_id, payload, _ in map(leases.handed_over, messages):
             job, rooms = the.jobs[job_id], the.rooms()
             assert worker.offers == 1 and worker.lease.alive
             assert job.queue in worker.real.queues
             rivals = the.claimable([job.queue], worker.real.tasks, rooms)
             assert [one for one in rivals if not self.awaits_its_timer(one)] == [job]
-            assert claim > self.last_claim and self.codec.decode_call(payload)[0][0] == job.value
+            assert claim > self.last_claim
+            assert self.codec.decode_call(payload)[0][0] == job.value if payload else LARGE in job.value
             the.start([job], [], rooms)
             job.lease, job.claim, self.last_claim, worker.offers = worker.lease, claim, claim, 0
             worker.held.append((job, seq, claim))
+
+    def untimed_sleep(self, worker):
+        """In ms. Redis sets no timer for 2 s or more, nor while a process that has vanished keeps the time."""
+        keeper = self.client.hget(self.transport.keys.prefix + "timekeepers", worker.real.profile)
+        return 2000 if keeper is None or worker.real.id.encode() in keeper else 1000
 
     def tokens(self, worker):
         return [self.transport.keys.prefix + wake_token(queue, worker.real.profile) for queue in worker.real.queues]
@@ -328,7 +347,8 @@ class Machine(RuleBasedStateMachine):
             else:
                 refused.add(claim)
         self.client.delete(*self.tokens(worker))
-        header, *haul = self.transport.perform(leases.reporting_exchange(fields, endings)[0])
+        ended, bodies, _ = leases.pack_endings(endings)
+        header, *haul = self.transport.perform(leases.exchange(fields | ended, bodies))
         header = orjson.loads(header)
         the.housekeep()
         assert set(header.get("refused", ())) == refused
@@ -357,7 +377,7 @@ class Machine(RuleBasedStateMachine):
             if mishap != "lost reply":
                 worker.held.append((the.jobs[job_id], seq.decode(), claim))
         worker.turn = header["turn"]
-        worker.asleep_until = 0 if more else the.now + header.get("wait", math.inf) / 1000
+        worker.asleep_until = 0 if more else the.now + header.get("wait", self.untimed_sleep(worker)) / 1000
         if mishap == "lost reply":
             self.reconcile(worker)
 
@@ -570,7 +590,7 @@ class Machine(RuleBasedStateMachine):
             if (
                 worker.lease.alive
                 and the.now < worker.asleep_until
-                and (due or the.claimable(queues, tasks, the.rooms()))
+                and (due or the.claimable(queues, tasks, self.less_what_is_kept(the.rooms(), queues)))
             ):
                 assert self.client.exists(*self.tokens(worker)), "no wake-up was left"
 

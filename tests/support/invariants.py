@@ -14,7 +14,7 @@ COUNTERS = ("seq", "page", "claims", "position", "pending", "running", "kept")
 STANDING = {
     *("meta", "counts", "totals", "minute", "events", "audit", "receipt", "mark", "queues", "buckets", "batches"),
     *("offers", "starved", "workers", "worker", "signal", "wake", "work", "edges", "windows", "unique", "cancels"),
-    *("schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs"),
+    *("waiters", "timekeepers", "schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs"),
 }
 
 
@@ -43,8 +43,18 @@ def read_namespace(client, namespace):
             value = {name.decode(): item for name, item in dict(value).items()}
         elif kind == b"set":
             value = {name.decode() for name in value}
-        store[key.decode().removeprefix(prefix)] = value
+        name = key.decode().removeprefix(prefix)
+        store[name] = ranks_in(value) if name.startswith("lane:") else value
     return store
+
+
+def ranks_in(runs):
+    """A lane's entry stands for a run of jobs, from its member to the job whose rank is its score."""
+    jobs = [
+        (seq, last - last % BAND) for first, last in runs.items() for seq in range(int(first), int(last % BAND) + 1)
+    ]
+    assert len(jobs) == len(dict(jobs)) >= len(runs)
+    return {str(seq): band + seq for seq, band in jobs}
 
 
 def decode_job(seq, packed):
@@ -133,7 +143,9 @@ def check_heads(store, jobs):
     assert {line: set(keys) for line, keys in family(store, "oldest").items()} == keyed
     assert all(set(keys) <= keyed[line] for line, keys in family(store, "turns").items())
     active = {f"{job.queue}\t{job.x['key']}" for job in jobs.values() if "key" in job.x and job.state not in ENDED}
-    assert set(family(store, "key")) == active
+    states = [f"{queue}\t{key}" for queue, keys in family(store, "key_states").items() for key in keys]
+    assert sorted([*states, *family(store, "key")]) == sorted(active)
+    assert not family(store, "key") or store["meta"]["format"] == b"1" or "migrating" in store["meta"]
     pending = Counter((job.queue, job.x["key"]) for job in jobs.values() if "key" in job.x and job.state in PENDING)
     listed = {(queue, key): count for queue, keys in family(store, "keys").items() for key, count in keys.items()}
     assert {f"{queue}\t{key}" for queue, key in listed} == active
@@ -171,12 +183,14 @@ def check_belongings(store, jobs):
     assert set(family(store, "errors")) == having("errors")
     assert set(family(store, "watchers")) == having("watched")
     assert set(family(store, "children")) == having("children")
+    assert set(family(store, "dependents")) == having("dependents")
     blobs = {job.x[part] for job in jobs.values() for part in ("payload_blob", "result_blob") if part in job.x}
     assert {name for name, ttl in family(store, "blob").items() if ttl == -1} == blobs
     by_id = {job.id: job for job in jobs.values()}
     for name, holder in merged(store, "unique").items():
         assert name in store.get("windows", ()) or by_id[holder.decode()].state not in ENDED
-    edges = Counter(seq for name in ("children", "edges") for seqs in family(store, name).values() for seq in seqs)
+    lists = [seqs for name in ("children", "dependents", "edges") for seqs in family(store, name).values()]
+    edges = Counter(str(int(seq)) for seqs in lists for seq in seqs)
     for job in jobs.values():
         if job.state == "blocked" and job.task != "flexiq.gate":
             assert job.x["waiting"] == edges[job.seq] > 0
@@ -190,7 +204,7 @@ def check_belongings(store, jobs):
 CHECKED = {
     *("jobs", "ids", "pages", "payloads", "results", "labels", "errors", "watchers", "children", "inputs", "blob"),
     *("lane", "heads", "turns", "oldest", "key", "keys", "group", "groups", "ripe", "due", "expiry", "held"),
-    *("lease", "leases", "profile", "sharing", "finished", "dead"),
+    *("lease", "leases", "profile", "sharing", "finished", "dead", "key_states", "dependents"),
 }
 
 

@@ -14,8 +14,9 @@ from flexiq_redis.model.job import JobStatus
 from flexiq_redis.model.names import BUILT_IN
 from flexiq_redis.model.units import Duration
 from flexiq_redis.store import enqueue, jobs
-from flexiq_redis.store.enqueue import Draft, Template
+from flexiq_redis.store.enqueue import Draft
 from flexiq_redis.store.plan import Plan
+from flexiq_redis.store.templates import Template
 
 COLLECT = BUILT_IN + "collect"
 """The built-in task that turns a group's results into one list, where a single job must stand for it."""
@@ -129,7 +130,7 @@ class Signature(Flow):
         *,
         takes_input: bool,
     ) -> None:
-        if template.edges or "debounce" in template.x or template.patience:
+        if template.edges or "debounce" in template.x or template.sending.patience:
             raise InvalidRequest("depends_on, debounce and wait_for_room cannot be used in a flow")
         self._own_producer = producer
         self.template = template

@@ -67,7 +67,11 @@ class Schedules(Subject):
         if isinstance(options.get("expires"), datetime):
             raise InvalidRequest("a schedule's expires must be a duration, which counts from each tick")
         template = self._producer.prepare(task, options)[1]
-        if template.label or template.run.keys() & {"delay", "at", "chosen", "depends_on"} or template.fingerprinted:
+        if (
+            template.label
+            or template.run.keys() & {"delay", "at", "chosen", "depends_on"}
+            or template.sending.fingerprinted
+        ):
             raise InvalidRequest(f"a schedule's jobs take only these options: {', '.join(sorted(_OPTIONS))}")
         return Definition(_name(name), cron, template, overlap == "skip", catch_up)
 

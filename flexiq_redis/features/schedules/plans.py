@@ -13,8 +13,8 @@ from flexiq_redis.model.errors import NotFound, RedisFull, RedisUnavailable
 from flexiq_redis.model.ids import new_id
 from flexiq_redis.model.units import format_instant, from_ms, instant_ms
 from flexiq_redis.store import audit
-from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields, Plan, call, given
+from flexiq_redis.store.templates import Template
 
 _cron = lru_cache(maxsize=1024)(Cron)
 
@@ -32,7 +32,7 @@ class Definition:
     catch_up: bool
 
     def fields(self) -> Fields:
-        run = self.template.extend(x={"label": True}).packed_run
+        run = self.template.standalone_run()
         return given(
             name=self.name,
             cron=self.cron.expression,

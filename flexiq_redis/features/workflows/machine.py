@@ -22,8 +22,8 @@ from flexiq_redis.features.workflows.values import (
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.ids import new_id
-from flexiq_redis.store.enqueue import Template
 from flexiq_redis.store.plan import Fields, Plan, given
+from flexiq_redis.store.templates import Template
 from flexiq_redis.store.text import open_summary, pack_summary
 
 _STATES: dict[str, StepState] = {"failure": "failed", "timeout": "timed_out"}

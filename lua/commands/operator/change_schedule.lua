@@ -4,13 +4,13 @@
 -- In:  name, action: "put" (with definition, and its payload as the body), "pause", "resume" (with next,
 --      and the revision that it was worked out from) or "delete".
 -- Out: schedule (as it now is, or was when deleted), or stale (read it again).
-local context = require("runtime/context")
+local context = require("commands/context")
 local schedules = require("features/schedules/documents")
 
 local request = context.request
 local name, action = request.name, request.action
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   if action == "put" then return { schedule = schedules.view(schedules.put(request.definition, ARGV[4])) } end
   local schedule = schedules.get(name) or context.refuse("NOT_FOUND", "schedule not found: " .. name)
   if action == "pause" then
@@ -22,7 +22,8 @@ return require("runtime/idempotency").once(function()
   elseif action == "resume" then
     schedules.resume(schedule, request.next)
   else
-    local seen, app = schedules.view(schedule), schedule.app and require("features/schedules/releases").app(schedule.app)
+    local seen = schedules.view(schedule)
+    local app = schedule.app and require("features/schedules/releases").app(schedule.app)
     schedules.remove(schedule)
     redis.call("SREM", schedules.PAUSED, name)
     if app then

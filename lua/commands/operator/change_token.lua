@@ -3,9 +3,10 @@
 --
 -- In:  id; to mint, token (name, grants, digest), lifetime (ms) and perhaps minter (a token's id).
 -- Out: token, now.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
-local request, key, now = context.request, context.prefix .. "tokens", context.now
+local request, key, now = context.request, context.prefix .. KEY.tokens, context.now
 local DAY = 86400000
 
 local function find(id)
@@ -38,7 +39,7 @@ local function revoke()
   return token
 end
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local token = request.token and mint() or revoke()
   redis.call("HSET", key, request.id, cjson.encode(token))
   return { token = token, now = now }

@@ -3,13 +3,14 @@
 --
 -- In:  action ("add", "pause", "resume" or "delete"), name; for add, hook and most (how many there may be).
 -- Out: the webhook's view.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 local webhooks = require("features/webhooks")
 
-local request, key = context.request, context.prefix .. "webhooks"
+local request, key = context.request, context.prefix .. KEY.webhooks
 local name, action = request.name, request.action
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local before = webhooks.get(name)
   if not before and action ~= "add" then context.refuse("NOT_FOUND", "webhook not found: " .. name) end
   if not before and redis.call("HLEN", key) >= request.most then
@@ -30,6 +31,6 @@ return require("runtime/idempotency").once(function()
   redis.call("HSET", key, name, cjson.encode(hook))
   if action ~= "pause" then redis.call("DEL", webhooks.key("health", name)) end
   webhooks.wake(name)
-  if not before then redis.call("ZADD", context.prefix .. "webhooks:added", 0, "") end
+  if not before then redis.call("ZADD", context.prefix .. KEY.webhooks .. ":added", 0, "") end
   return webhooks.view(hook)
 end)

@@ -4,7 +4,8 @@
 -- In:  scope ("task", "queue", "batch" or "namespace"), name, field, value (absent to clear it), and
 --      merge (keep the parts of the old value that the new one leaves out).
 -- Out: before, after; more (stored jobs are still being brought in line).
-local context = require("runtime/context")
+local KEY = require("runtime/key_names")
+local context = require("commands/context")
 
 local request, prefix = context.request, context.prefix
 local reply = {}
@@ -27,13 +28,13 @@ local function revise_field(key, field)
   if after then redis.call("HSET", key, field, cjson.encode(after)) else redis.call("HDEL", key, field) end
 end
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   if request.scope == "namespace" then
     revise_field(KEYS[1], request.field)
     require("dispatch/wake").everyone()
     context.remind(context.now)
   elseif request.scope == "batch" then
-    revise_field(prefix .. "batches", request.name .. "\t" .. request.field)
+    revise_field(prefix .. KEY.batches, request.name .. "\t" .. request.field)
     require("runtime/continuations").add({ kind = "regroup", queue = request.name })
   else
     require("features/settings").change(request.scope, request.name, function(document)

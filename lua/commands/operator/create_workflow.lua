@@ -1,12 +1,13 @@
 -- Stores a version of a workflow and makes it the newest. A version never changes, as runs rely on it.
 --
 -- In: name, version, digest; the body is the definition. Out: created (false if it was already stored).
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
 local request, prefix = context.request, context.prefix
-local versions = prefix .. "workflows:versions:" .. request.name
+local versions = prefix .. KEY.workflows .. ":versions:" .. request.name
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local digest = redis.call("HGET", versions, request.version)
   if digest and digest ~= request.digest then
     context.refuse("WRONG_STATE", "version " .. request.version .. " of workflow " .. request.name
@@ -15,8 +16,8 @@ return require("runtime/idempotency").once(function()
     request.audit = nil
     return { created = false }
   end
-  redis.call("HSET", prefix .. "workflows:definitions", request.digest, ARGV[4])
+  redis.call("HSET", prefix .. KEY.workflows .. ":definitions", request.digest, ARGV[4])
   redis.call("HSET", versions, request.version, request.digest)
-  redis.call("HSET", prefix .. "workflows", request.name, request.version)
+  redis.call("HSET", prefix .. KEY.workflows, request.name, request.version)
   return { created = true }
 end)

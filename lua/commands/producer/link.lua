@@ -3,7 +3,7 @@
 --
 -- In: id and parents (more ids for a blocked job to wait for), or open (the id of the gate).
 -- Events: ready.
-local context = require("runtime/context")
+local context = require("commands/context")
 local records = require("jobs/records")
 
 local request = context.request
@@ -16,16 +16,16 @@ local function blocked(id)
   return job
 end
 
-return require("runtime/idempotency").once(function()
-  local dependents = require("features/dependencies")
+return require("runtime/idempotency")(function()
+  local dependencies = require("features/dependencies")
   if request.open then
     local gate = blocked(request.open)
-    dependents.ended(gate, "complete")
-    require("jobs/transitions").delete(gate, "deleted")
-    return nil
+    dependencies.release(gate)
+    return require("jobs/transitions").delete({ gate }, "deleted")
   end
   records.find_ahead(request.parents)
-  local child, parents = blocked(request.id), {}
+  local child, parents, edges = blocked(request.id), {}, {}
   for i, id in ipairs(request.parents) do parents[i] = blocked(id) end
-  dependents.link(child, parents)
+  dependencies.link(child, parents, edges)
+  dependencies.store(edges)
 end)

@@ -7,7 +7,7 @@ local runs = require("features/workflows/runs")
 local request = context.request
 local MAX_KEPT = 100
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local run = runs.snapshot(request.id) or context.refuse("NOT_FOUND", "run not found: " .. request.id)
   if run.finished then context.refuse("WRONG_STATE", "run " .. run.id .. " has ended: it is " .. run.status) end
   local signals, event = cjson.decode(run.signals or "[]"), cjson.decode(request.event)

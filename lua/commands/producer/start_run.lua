@@ -3,12 +3,12 @@
 -- In:  id, workflow, version, digest, sealer, input (the index of a body), decision (see runs.apply).
 -- Out: existing.
 -- Events: enqueued.
-local context = require("runtime/context")
+local context = require("commands/context")
 local runs = require("features/workflows/runs")
 
 local request = context.request
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   if runs.snapshot(request.id) then
     request.audit = nil
     return { existing = true }

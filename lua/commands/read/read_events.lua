@@ -1,5 +1,5 @@
 -- flags: no-writes
--- Reads the event stream (see lib/publish).
+-- Reads the event stream (see jobs/events).
 --
 -- Lost writes take the stream back, and later ones can reach the same positions. So a reader also names
 -- the message that it stands at by its digest.
@@ -7,10 +7,12 @@
 -- In:  count (of messages to give; absent for a ping); after (a position) and its digest, if known.
 -- Out: position and digest (the latest); astray (the stream did not pass the reader's place); then the
 --      positions and texts of the next messages, alternating.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 
-local request, key = context.request, context.prefix .. "events"
-local after, latest = request.after, context.int(context.meta.position)
+local request, key = context.request, context.prefix .. KEY.events
+local after, latest = request.after, calls.int(context.meta.position)
 local reply, messages = { position = latest }, {}
 
 local function digest_at(position)

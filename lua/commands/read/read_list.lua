@@ -5,6 +5,8 @@
 --      filters states, throttled, failed (has an error), queue, task, worker, before and older_than. Age
 --      counts from a job's end if it has ended, else from its creation.
 -- Out: jobs (views, each with the cursor that follows it), cursor (absent at the end).
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 local records = require("jobs/records")
 
@@ -15,7 +17,7 @@ local found, cursors, cursor = {}, {}, nil
 
 local function visit(job, place)
   cursor = place
-  if (not request.states or request.states[job.state])
+  if (not request.states or request.states[require("commands/views").state(job)])
     and (not request.queue or job.queue == request.queue)
     and (not request.task or job.task == request.task)
     and (not request.worker or require("dispatch/leases").worker(job.lease) == request.worker)
@@ -30,7 +32,7 @@ end
 
 -- Each walk returns whether it reached the end.
 local function walk_dead()
-  local entries = redis.call("ZRANGE", prefix .. "dead", request.cursor and "(" .. request.cursor or "+inf", "-inf",
+  local entries = redis.call("ZRANGE", prefix .. KEY.dead, request.cursor and "(" .. request.cursor or "+inf", "-inf",
     "BYSCORE", "REV", "LIMIT", 0, WINDOW / 2, "WITHSCORES")
   for i = 1, #entries, 2 do
     if i % 200 == 1 then
@@ -38,7 +40,7 @@ local function walk_dead()
       for ahead = i, math.min(i + 199, #entries), 2 do seqs[#seqs + 1] = entries[ahead] end
       records.load(seqs)
     end
-    if visit(records.get(entries[i]), context.int(tonumber(entries[i + 1]))) then
+    if visit(records.get(entries[i]), calls.int(tonumber(entries[i + 1]))) then
       return i + 1 == #entries and #entries < WINDOW
     end
   end
@@ -47,10 +49,10 @@ end
 
 local function walk_all()
   local below = tonumber(request.cursor) or context.NEVER
-  local pages = redis.call("ZRANGE", prefix .. "pages", context.int((below - 1) / 100), "-inf", "BYSCORE", "REV",
+  local pages = redis.call("ZRANGE", prefix .. KEY.pages, calls.int((below - 1) / 100), "-inf", "BYSCORE", "REV",
     "LIMIT", 0, WINDOW / 100)
   for n, page in ipairs(pages) do
-    local fields, jobs = redis.call("HGETALL", prefix .. "jobs:" .. page), {}
+    local fields, jobs = redis.call("HGETALL", prefix .. KEY.jobs .. page), {}
     for i = 1, #fields, 2 do jobs[fields[i] % 100] = i end
     local left = #fields / 2
     for place = 99, 0, -1 do
@@ -69,7 +71,9 @@ end
 local ended = (request.dead and walk_dead or walk_all)()
 local views, bodies = {}, {}
 if request.brief then
-  for i, job in ipairs(found) do views[i] = { id = job.id, x = request.failed and { error = job.x.error } or nil } end
+  for i, job in ipairs(found) do
+    views[i] = { id = job.id, seq = job.seq, x = request.failed and { error = job.x.error } or nil }
+  end
 else
   views, bodies = require("commands/views").many(found, { max_bytes = 1048576 })
 end

@@ -1,8 +1,10 @@
 -- flags: no-writes
--- Reads outcomes and timings (see lib/metrics).
+-- Reads outcomes and timings (see jobs/metrics).
 --
 -- In:  minutes (how many to read, or absent for the totals) and newest (the first of them; this one if absent).
 -- Out: now, hashes (the fields of each minute, newest first, or of the totals).
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 
 local request, hashes = context.request, {}
@@ -15,8 +17,8 @@ end
 
 if request.minutes then
   local newest = request.newest or math.floor(context.now / 60000)
-  for back = 0, request.minutes - 1 do read("minute:" .. context.int(newest - back)) end
+  for back = 0, request.minutes - 1 do read(KEY.minute .. calls.int(newest - back)) end
 else
-  read("totals")
+  read(KEY.totals)
 end
 return cjson.encode({ now = context.now, hashes = hashes })

@@ -2,10 +2,12 @@
 -- Reads a stretch of workflow runs, newest first.
 --
 -- In: limit; optionally before (a cursor), workflow, status. Out: runs, cursor (absent at the end).
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
 local request, found, cursor = context.request, {}, nil
-local listed = redis.call("ZRANGE", context.prefix .. "runs:all", request.before and "(" .. request.before or "+inf",
+local from = request.before and "(" .. request.before or "+inf"
+local listed = redis.call("ZRANGE", context.prefix .. KEY.runs .. "all", from,
   "-inf", "BYSCORE", "REV", "LIMIT", 0, context.STEP + 1, "WITHSCORES")
 
 for i = 1, #listed, 2 do

@@ -2,6 +2,7 @@
 -- Reads one schedule with its payload, or a stretch of them all.
 --
 -- In: name, or cursor. Out: now, schedules (views), cursor ("0" at the end).
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 local schedules = require("features/schedules/documents")
 
@@ -13,6 +14,6 @@ if request.name then
   return { cjson.encode({ now = context.now, schedules = views }), { schedules.payload(request.name) or "" } }
 end
 
-local found = redis.call("HSCAN", context.prefix .. "schedules", request.cursor, "COUNT", 200)
+local found = redis.call("HSCAN", context.prefix .. KEY.schedules, request.cursor, "COUNT", 200)
 for i = 2, #found[2], 2 do views[#views + 1] = schedules.view(cjson.decode(found[2][i])) end
 return cjson.encode({ now = context.now, schedules = views, cursor = found[1] })

@@ -2,9 +2,10 @@
 -- Reads one token, or a stretch of them all.
 --
 -- In: id, or cursor. Out: tokens, cursor ("0" after the last stretch), now.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
-local request, key, tokens, cursor = context.request, context.prefix .. "tokens", {}, "0"
+local request, key, tokens, cursor = context.request, context.prefix .. KEY.tokens, {}, "0"
 
 if request.id then
   local stored = redis.call("HGET", key, request.id)

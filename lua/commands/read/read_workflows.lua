@@ -3,12 +3,13 @@
 --
 -- In:  digest; or name and optionally version; or cursor.
 -- Out: the definition as a body; or now and digest; or workflows ({name, newest, versions}) and cursor.
+local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
 local request, prefix = context.request, context.prefix
 
 if request.digest then
-  local definition = redis.call("HGET", prefix .. "workflows:definitions", request.digest)
+  local definition = redis.call("HGET", prefix .. KEY.workflows .. ":definitions", request.digest)
   return { "{}", { definition or context.refuse("NOT_FOUND", "a workflow's definition is gone from Redis") } }
 elseif request.name then
   local version, digest = require("features/workflows/runs").definition(request.name, request.version)
@@ -19,9 +20,9 @@ elseif request.name then
   return cjson.encode({ now = context.now, digest = digest })
 end
 
-local found, workflows = redis.call("HSCAN", prefix .. "workflows", request.cursor, "COUNT", 200), {}
+local found, workflows = redis.call("HSCAN", prefix .. KEY.workflows, request.cursor, "COUNT", 200), {}
 for i = 1, #found[2], 2 do
-  local versions = redis.call("HKEYS", prefix .. "workflows:versions:" .. found[2][i])
+  local versions = redis.call("HKEYS", prefix .. KEY.workflows .. ":versions:" .. found[2][i])
   workflows[#workflows + 1] = { name = found[2][i], newest = found[2][i + 1], versions = versions }
 end
 return cjson.encode({ workflows = workflows, cursor = found[1] })

@@ -5,14 +5,14 @@
 --      and perhaps due, if there was nothing to decide.
 -- Out: stale, or problem. A run with a problem, such as the quota, is left as it was and tried again.
 -- Events: enqueued, cancelled.
-local context = require("runtime/context")
+local context = require("commands/context")
 local runs = require("features/workflows/runs")
 local steps = require("features/workflows/steps")
 
 local request = context.request
 local RETRY_MS = 1000
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local run = runs.snapshot(request.id)
   if not run or run.revision ~= request.revision then
     request.audit = nil

@@ -6,7 +6,9 @@
 -- Out: gone; or what `claim` gives, and hook (with its secrets, if there are jobs), deliveries ({offset, count,
 --      whether it is a batch}), probe, and queues (those worth waiting on).
 -- Events: ready, started, and those of a job that passed its deadline.
-local context = require("runtime/context")
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
+local context = require("commands/context")
 local webhooks = require("features/webhooks")
 
 local request, now = context.request, context.now
@@ -14,10 +16,10 @@ local name = request.name
 local in_flight = webhooks.key("deliveries", name)
 
 local function time_out_accepted()
-  local due = redis.call("ZRANGE", webhooks.key("deadlines", name), "-inf", context.int(now), "BYSCORE",
+  local due = redis.call("ZRANGE", webhooks.key("deadlines", name), "-inf", calls.int(now), "BYSCORE",
     "LIMIT", 0, context.STEP)
   for _, lease in ipairs(due) do
-    for _, job in ipairs(require("dispatch/leases").held(lease)) do webhooks.time_out(name, job) end
+    for _, job in ipairs(require("dispatch/held").by(lease)) do webhooks.time_out(name, job) end
     redis.call("ZREM", webhooks.key("deadlines", name), lease)
   end
 end
@@ -43,13 +45,12 @@ local function divide(jobs, groups, whole)
   return deliveries
 end
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local hook = webhooks.get(name)
   if not hook then return { gone = true } end
-  redis.call("HSET", KEYS[1], "delivering", context.int(now))
+  redis.call("HSET", KEYS[1], "delivering", calls.int(now))
   time_out_accepted()
-  if context.untidy() then require("dispatch/housekeeping")() end
-  require("runtime/commit").indexes()
+  context.tidy()
   local health = webhooks.health(name)
   local slots, advance = room(hook, health), require("features/workflows/steps").due()
   if slots <= 0 then
@@ -60,16 +61,17 @@ return require("runtime/idempotency").once(function()
   local claim, whole = require("dispatch/claim"), {}
   for _, task in ipairs(hook.batch_types) do whole[task] = true end
   webhooks.subscribe(hook, true)
-  local haul = claim.take({
+  local claimed = claim.take({
     queues = hook.queues, profile = webhooks.profile(name), lease = request.lease, turn = request.turn,
-    slots = slots, members = true, whole = whole,
+    slots = slots, members = true, whole = whole, single = true,
   })
-  local jobs = require("dispatch/single_leases")(haul, hook.request_timeout + request.margin)
+  local jobs = claimed.jobs
+  require("dispatch/single_leases")(jobs, hook.request_timeout + request.margin)
   for _, job in ipairs(jobs) do
-    redis.call("HSET", context.prefix .. "lease:" .. job.lease, "webhook", name, "heartbeat", hook.heartbeat,
-      "deadline", context.int(now + require("jobs/policy").option(job, "timeout")))
+    redis.call("HSET", context.prefix .. KEY.lease .. job.lease, "webhook", name, "heartbeat", hook.heartbeat,
+      "deadline", calls.int(now + require("jobs/policy").option(job, "timeout")))
   end
-  local deliveries = divide(jobs, haul.groups, whole)
+  local deliveries = divide(jobs, claimed.groups, whole)
   for _, run in ipairs(deliveries) do
     local delivery = (run[1] + 1) .. " " .. (run[1] + run[2]) .. " " .. request.lease
     redis.call("SADD", in_flight, delivery)
@@ -78,8 +80,8 @@ return require("runtime/idempotency").once(function()
   local views, bodies = require("commands/views").many(jobs, { payload = true })
   local spare = #deliveries < slots
   return {
-    jobs = views, groups = haul.groups, deliveries = deliveries, hook = jobs[1] and hook, advance = advance,
-    probe = health.retry_at ~= nil, queues = spare and hook.queues or {}, more = spare and haul.more,
-    wait = spare and claim.wait(haul) or nil,
+    jobs = views, groups = claimed.groups, deliveries = deliveries, hook = jobs[1] and hook, advance = advance,
+    probe = health.retry_at ~= nil, queues = spare and hook.queues or {}, more = spare and claimed.more,
+    wait = spare and claim.wait(claimed) or nil,
   }, bodies
 end)

@@ -5,13 +5,13 @@
 --      each with next and declared), whose payloads are the bodies.
 -- Out: app (its id), in_force, conflicts (the app that holds each name which this one could not take),
 --      more (stored jobs are still being brought in line).
-local context = require("runtime/context")
+local context = require("commands/context")
 local releases = require("features/schedules/releases")
 local schedules = require("features/schedules/documents")
 
 local request = context.request
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local tasks, conflicts = {}, {}
   for task in pairs(request.tasks) do tasks[#tasks + 1] = task end
   local app = releases.identify(request.module, request.named, tasks, request.release)
@@ -38,6 +38,6 @@ return require("runtime/idempotency").once(function()
   end
   releases.save(app)
   require("runtime/commit").indexes()
-  local more = redis.call("EXISTS", context.prefix .. "work") == 1
+  local more = require("runtime/continuations").waiting()
   return { app = app.id, in_force = wins, conflicts = conflicts, more = more }
 end)

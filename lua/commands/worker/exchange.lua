@@ -2,76 +2,67 @@
 -- A worker process's one call: takes what it has finished, and gives back new claims.
 --
 -- In:  done and claims (sequence numbers and claims of the jobs that completed) with results (for each,
---      its result's place in ARGV, or 0); reports (the other endings: see outcome.apply, each with seq
---      and claim); epoch; leaving; offer (make one, see offers, if this many slots stay free); and an
---      order (see claim). An exchange from an earlier epoch was left on a socket that the worker gave
---      up, and claims nothing.
+--      its result's place in ARGV, or 0); reports (the other endings: see jobs/outcomes, each with seq
+--      and claim); epoch; leaving; offer (make one, see dispatch/handoff, if this many slots stay free);
+--      spare (its free slots that are not in this order); and an order (see dispatch/claim). An exchange
+--      from an earlier epoch was left on a socket that the worker gave up, and claims nothing.
 -- Out: the fields lost (the lease is gone) or stale; refused (claims that were no longer held); and
 --      first (claim number), groups, turn, more, throttled, wait, offers (the change in the number of
---      slots offered). Then, if jobs were claimed: kinds (JSON),
---      each job's index into those (none if there is one kind), sequence numbers and ids (as
---      lines), payloads, and the labels that kinds point to.
+--      slots offered). Then, if jobs were claimed: kinds (JSON), each job's index into those (none if
+--      there is one kind), sequence numbers and ids (as lines), payloads, and labels (none if no job has one).
 -- Events: completed, retrying, dead, cancelled, released, ready, started.
+local KEY = require("runtime/key_names")
 local commit = require("runtime/commit")
-local context = require("runtime/context")
+local context = require("commands/context")
 
-local request, meta = context.request, context.meta
+local request = context.request
 local lease = request.lease
+-- A later time is not worth a timer, as the worker calls again before then.
+local TIMER_MS = 2000
 local reply = {}
 
-local function refuse(claim)
-  reply.refused = reply.refused or {}
-  table.insert(reply.refused, claim)
-end
-
-local function finish(reports)
-  local outcome, seqs = require("jobs/outcomes"), {}
-  for i, report in ipairs(reports) do seqs[i] = report.seq end
-  local loaded = require("jobs/records").load(seqs)
-  for _, report in ipairs(reports) do
-    local job = loaded[report.seq]
-    if outcome.holds(job, lease, report.claim) then outcome.apply(job, report) else refuse(report.claim) end
-  end
-end
-
--- Jobs that look alike to the worker share one description, their kind.
-local function describe(haul)
-  local policy, jobs = require("jobs/policy"), haul.jobs
-  local kinds, indexes, labels, shared = {}, {}, {}, {}
-  for i = 1, #jobs do
-    local job = jobs[i]
-    local index = job.index
-    if not index then
-      local x = job.x or {}
-      local kind = {
-        queue = job.queue, task = job.task, timeout = policy.option(job, "timeout"), retries = job.retries,
-        isolate = x.isolate, blob = x.payload_blob, inputs = x.inputs, label = x.label and #labels,
-      }
-      if x.label then labels[#labels + 1] = require("jobs/records").fetch("labels:", { job.seq })[job.seq] end
-      local text = cjson.encode(kind)
-      index = shared[text] or #kinds
-      kinds[index + 1], shared[text], job.index = text, index, index
+-- The jobs whose claims the lease still holds, and those jobs' own among the `details`.
+local function still_held(seqs, claims, details)
+  local jobs, holds = require("jobs/records").load(seqs), require("jobs/outcomes").holds
+  for i = 1, #seqs do
+    if not holds(jobs[i], lease, claims[i]) then
+      reply.refused, jobs[i], jobs.seqs = reply.refused or {}, false, nil
+      table.insert(reply.refused, claims[i])
     end
-    indexes[i] = index
   end
-  reply.first = meta.claims - #jobs + 1
+  if jobs.seqs then return jobs, details end
+  local held, own = {}, details and {}
+  for i = 1, #seqs do
+    if jobs[i] then held[#held + 1] = jobs[i] end
+    if jobs[i] and own then own[#held] = details[i] end
+  end
+  return held, own
+end
+
+local function describe(jobs)
+  local records, ids = require("jobs/records"), {}
+  local seqs, kinds, indexes, labelled = records.seqs(jobs), require("dispatch/kinds").of_all(jobs)
+  for i = 1, #jobs do ids[i] = jobs[i].id end
+  reply.first = jobs[1].claim
   return {
-    cjson.encode(reply), kinds, kinds[2] and indexes or {}, table.concat(haul.seqs, "\n"), table.concat(haul.ids, "\n"),
-    require("dispatch/express").payloads(haul), labels,
+    cjson.encode(reply), kinds, kinds[2] and indexes or {}, table.concat(seqs, "\n"), table.concat(ids, "\n"),
+    records.fetch(KEY.payloads, seqs), labelled and records.fetch(KEY.labels, seqs) or {},
   }
 end
 
-local reports = request.reports or {}
 if request.done then
-  local seqs, claims, bodies = request.done, request.claims, request.results
-  for _, i in ipairs(require("dispatch/express").complete(lease, seqs, claims, bodies)) do
-    reports[#reports + 1] = { kind = "complete", seq = seqs[i], claim = claims[i], body = bodies and bodies[i] }
-  end
+  local results = request.results
+  for i = 1, results and #results or 0 do results[i] = ARGV[results[i]] or false end
+  require("jobs/outcomes").complete(still_held(request.done, request.claims, results))
 end
-if reports[1] then finish(reports) end
-if context.untidy() then require("dispatch/housekeeping")() end
+if request.reports then
+  local seqs, claims = {}, {}
+  for i, report in ipairs(request.reports) do seqs[i], claims[i] = report.seq, report.claim end
+  require("jobs/outcomes").apply(still_held(seqs, claims, request.reports))
+end
+context.tidy()
 
-local epoch = redis.call("HGET", context.prefix .. "lease:" .. lease, "epoch")
+local epoch = redis.call("HGET", context.prefix .. KEY.lease .. lease, "epoch")
 if tonumber(epoch) ~= request.epoch or request.leaving then
   -- It may have been woken, so it passes the wake-up on.
   for _, queue in ipairs(request.queues) do require("dispatch/wake").queue(queue[1]) end
@@ -80,16 +71,20 @@ if tonumber(epoch) ~= request.epoch or request.leaving then
   return { cjson.encode(reply) }
 end
 
-commit.indexes()
 local claim = require("dispatch/claim")
 local unused = request.offer and require("dispatch/handoff").withdraw(lease) or 0
 request.slots = request.slots + unused
-local haul = claim.take(request)
-local offered = request.offer and not (haul.more or request.skip) and request.slots - #haul.jobs >= request.offer
-if offered then require("dispatch/handoff").make(lease, request.profile, request.queues) end
+local claimed = claim.take(request)
+local offered = request.offer and not (claimed.more or request.skip) and claimed.slots >= request.offer
+if offered then require("dispatch/handoff").offer(lease, request.profile, request.queues) end
 reply.offers = (offered and 1 or 0) - unused
 for _, queue in ipairs(request.queues) do require("dispatch/wake").spare(queue[1], request.profile) end
 commit.all()
-reply.turn, reply.more, reply.throttled, reply.wait = haul.turn, haul.more, haul.throttled, claim.wait(haul)
-reply.groups = haul.groups[1] and haul.groups
-return haul.jobs[1] and describe(haul) or { cjson.encode(reply) }
+local at = claim.next_look(claimed)
+if at <= context.now or at < context.now + TIMER_MS
+  and (claimed.more or require("dispatch/timekeepers").appoint(request, at, claimed.eager)) then
+  reply.wait = claim.wait(claimed)
+end
+reply.turn, reply.more, reply.throttled = claimed.turn, claimed.more, claimed.throttled
+reply.groups = claimed.groups[1] and claimed.groups
+return claimed.jobs[1] and describe(claimed.jobs) or { cjson.encode(reply) }

@@ -5,7 +5,7 @@
 --      alone) or problem (why this worker cannot fire it). The bodies are the job's id, payload and label.
 -- Out: stale, skipped (why), problem (the tick is still due), or existing (the job that a trigger found).
 -- Events: enqueued.
-local context = require("runtime/context")
+local context = require("commands/context")
 local schedules = require("features/schedules/documents")
 
 local request, now = context.request, context.now
@@ -44,7 +44,7 @@ local function tick(schedule)
   return { skipped = skipped }
 end
 
-return require("runtime/idempotency").once(function()
+return require("runtime/idempotency")(function()
   local schedule = schedules.get(request.name)
   if schedule and schedule.revision == request.revision then
     if request.trigger then return trigger(schedule) end

@@ -12,6 +12,6 @@ if not require("jobs/outcomes").holds(job, request.lease, request.claim) then
   context.refuse("LEASE_LOST", "this claim no longer holds the job")
 end
 records.extras(job).progress = request.percent
-require("jobs/events").add(job, "progress", tostring(request.percent))
+require("jobs/events").add({ job }, "progress", tostring(request.percent))
 require("runtime/commit").all()
 return "{}"

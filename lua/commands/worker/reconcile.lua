@@ -6,24 +6,31 @@
 --      highest claim it has begun, from the supervisor of a stalled process); highest (claim seen).
 -- Out: lost, if the lease is gone.
 -- Events: released.
-local context = require("runtime/context")
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
+local context = require("commands/context")
 
 local request, meta = context.request, context.meta
-local key = context.prefix .. "lease:" .. request.lease
+local key = context.prefix .. KEY.lease .. request.lease
 
 local epoch = tonumber(redis.call("HGET", key, "epoch"))
 if not epoch then return cjson.encode({ lost = true }) end
 if request.epoch <= epoch then return "{}" end
 
-redis.call("HSET", key, "epoch", context.int(request.epoch))
+redis.call("HSET", key, "epoch", calls.int(request.epoch))
 require("dispatch/handoff").withdraw(request.lease)
 -- A promoted replica may not have heard of the latest claims, and must not issue their numbers again.
 meta.claims = math.max(meta.claims, request.highest or 0)
 local keep = {}
 for _, claim in ipairs(request.keep or {}) do keep[claim] = true end
-for _, job in ipairs(require("dispatch/leases").held(request.lease)) do
-  if not keep[job.claim] and job.claim > (request.started or 0) then require("jobs/outcomes").release(job) end
+local unheld = {}
+for _, job in ipairs(require("dispatch/held").by(request.lease)) do
+  if not keep[job.claim] and job.claim > (request.started or 0) then unheld[#unheld + 1] = job end
 end
-for _, queue in ipairs(cjson.decode(redis.call("HGET", key, "queues"))) do require("dispatch/wake").queue(queue[1]) end
+require("jobs/outcomes").apply_to_all(unheld, { kind = "release" })
+require("dispatch/timekeepers").vacate(redis.call("HGET", key, "profile"))
+for _, queue in ipairs(cjson.decode(redis.call("HGET", key, "queues"))) do
+  require("dispatch/wake").queue(queue[1])
+end
 require("runtime/commit").all()
 return "{}"

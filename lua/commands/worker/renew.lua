@@ -4,11 +4,13 @@
 -- In:  worker, info (JSON), length (ms), leases; or worker and leaving, to unregister; or worker
 --      and signal, to end its wait for the next renewal.
 -- Out: lost (leases that are gone, and never revived), cancels ({lease, claim, force}), draining.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 local leases = require("dispatch/leases")
 
 local request, prefix = context.request, context.prefix
-local worker = prefix .. "worker:" .. request.worker
+local worker = prefix .. KEY.worker .. request.worker
 
 if request.leaving then
   leases.unregister(request.worker)
@@ -18,23 +20,23 @@ elseif request.signal then
   return "{}"
 end
 
-redis.call("HSET", worker, "info", request.info, "seen", context.int(context.now))
-redis.call("ZADD", prefix .. "workers", context.int(context.now + request.length), request.worker)
+redis.call("HSET", worker, "info", request.info, "seen", calls.int(context.now))
+redis.call("ZADD", prefix .. KEY.workers, calls.int(context.now + request.length), request.worker)
 
 local lost, cancels = {}, {}
 for _, lease in ipairs(request.leases) do
-  if redis.call("EXISTS", prefix .. "lease:" .. lease) == 0 then
+  if redis.call("EXISTS", prefix .. KEY.lease .. lease) == 0 then
     lost[#lost + 1] = lease
   else
-    redis.call("HDEL", prefix .. "lease:" .. lease, "looks")
+    redis.call("HDEL", prefix .. KEY.lease .. lease, "looks")
     leases.extend(lease, request.length)
     -- A request stands until its job has stopped, so a lost reply loses nothing.
-    for _, seq in ipairs(redis.call("SMEMBERS", prefix .. "cancels:" .. lease)) do
+    for _, seq in ipairs(redis.call("SMEMBERS", prefix .. KEY.cancels .. lease)) do
       local job = require("jobs/records").get(seq)
       if job and job.state == "running" and job.lease == lease and job.x and job.x.cancel then
         cancels[#cancels + 1] = { lease, job.claim, job.x.cancel == "force" }
       else
-        redis.call("SREM", prefix .. "cancels:" .. lease, seq)
+        redis.call("SREM", prefix .. KEY.cancels .. lease, seq)
       end
     end
   end

@@ -1,17 +1,20 @@
 -- flags: allow-oom
 -- Finishes, fails, releases or extends claims made by `claim`.
 --
--- In:  reports (see outcome.apply; also kind "touch", with length), each with the job's id and either
+-- In:  reports (see jobs/outcomes; also kind "touch", with length), each with the job's id and either
 --      the claim and lease of its receipt or the name of its holder, `worker`.
 -- Out: jobs (a view or a refusal for each report), advance (a workflow run is due).
 -- Events: completed, retrying, dead, cancelled, released.
-local context = require("runtime/context")
+local KEY = require("runtime/key_names")
+local context = require("commands/context")
 
 local prefix = context.prefix
 
-local function refusal(job, report)
+-- `settled` says that an earlier report of this request has ended the claim.
+local function refusal(job, report, settled)
   if not job then return { reason = "JOB_NOT_FOUND", message = "job not found: " .. report.id } end
-  local held = job.state == "running" and redis.call("HEXISTS", prefix .. "lease:" .. job.lease, "profile") == 0
+  local held = job.state == "running" and not settled
+    and redis.call("HEXISTS", prefix .. KEY.lease .. job.lease, "profile") == 0
   if report.worker then
     held = held and require("dispatch/leases").worker(job.lease) == report.worker
   else
@@ -25,25 +28,31 @@ local function refusal(job, report)
   return { reason = "LEASE_LOST", message = "this claim no longer holds job " .. job.id }
 end
 
-return require("runtime/idempotency").once(function()
-  local leases, outcomes = require("dispatch/leases"), {}
+local function touch(job, length)
+  length = length or tonumber(redis.call("HGET", prefix .. KEY.lease .. job.lease, "length"))
+  redis.call("HSET", prefix .. KEY.lease .. job.lease, "length", length)
+  require("dispatch/leases").extend(job.lease, length > 0 and length or nil)
+end
+
+return require("runtime/idempotency")(function()
+  local records, ids, answers, held, jobs, reports = require("jobs/records"), {}, {}, {}, {}, {}
+  for i, report in ipairs(context.request.reports) do ids[i] = report.id end
+  records.find_ahead(ids)
   context.audited = {}
   for i, report in ipairs(context.request.reports) do
-    local job = require("jobs/records").find(report.id)
-    outcomes[i] = refusal(job, report)
-    if not outcomes[i] then
-      local lease = job.lease
+    local job = records.find(report.id)
+    answers[i] = refusal(job, report, jobs[job]) or false
+    if not answers[i] then
+      held[i], context.audited[#context.audited + 1] = job, job.id
       if report.kind == "touch" then
-        local length = report.length or tonumber(redis.call("HGET", prefix .. "lease:" .. lease, "length"))
-        redis.call("HSET", prefix .. "lease:" .. lease, "length", length)
-        leases.extend(lease, length > 0 and length or nil)
+        touch(job, report.length)
       else
-        require("jobs/outcomes").apply(job, report)
-        leases.remove(lease)
+        jobs[#jobs + 1], reports[#reports + 1], jobs[job] = job, report, true
       end
-      outcomes[i] = require("commands/views").job(job)
-      table.insert(context.audited, job.id)
     end
   end
-  return { jobs = outcomes, advance = require("features/workflows/steps").due() }
+  require("jobs/outcomes").apply(jobs, reports)
+  for _, job in ipairs(jobs) do require("dispatch/leases").remove(job.lease) end
+  for i, job in pairs(held) do answers[i] = require("commands/views").job(job) end
+  return { jobs = answers, advance = require("features/workflows/steps").due() }
 end)

@@ -6,7 +6,8 @@
 --      or leaving, which passes the wake-ups on to another worker.
 -- Out: now, schedules and runs (whose payload, input and result index the bodies), wait (ms until more
 --      is due), declare (this release should now be in force).
-local batch = require("runtime/write_buffer")
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 
 local request, prefix, now = context.request, context.prefix, context.now
@@ -21,15 +22,15 @@ end
 -- Calls `take` for the due members of one family's sets.
 local function gather(family, names, take)
   for _, name in ipairs(names) do
-    local set = family .. ":due:" .. name
-    local _, at = batch.first(set)
+    local set = prefix .. family .. "due:" .. name
+    local _, at = calls.first(set)
     if at and request.leaving then
-      redis.call("ZADD", prefix .. family .. ":wake:" .. name, 0, "")
+      redis.call("ZADD", prefix .. family .. "wake:" .. name, 0, "")
     elseif at and at <= now then
-      for _, member in ipairs(batch.due(set, LIMIT)) do
-        if bytes < MAX_BYTES then take(member, prefix .. set) end
+      for _, member in ipairs(calls.due(set, LIMIT)) do
+        if bytes < MAX_BYTES then take(member, set) end
       end
-      _, at = batch.first(set)
+      _, at = calls.first(set)
     end
     soonest = math.min(soonest, at or soonest)
   end
@@ -45,14 +46,14 @@ if request.app then
   end
 end
 
-gather("ticks", request.apps, function(name)
+gather(KEY.ticks, request.apps, function(name)
   local schedule = require("features/schedules/documents").get(name)
   schedule.payload = attach(require("features/schedules/documents").payload(name))
   table.insert(reply.schedules, schedule)
 end)
 
-gather("runs", request.sealers, function(id, set)
-  redis.call("ZADD", set, context.int(now + RETAKE_MS), id)
+gather(KEY.runs, request.sealers, function(id, set)
+  redis.call("ZADD", set, calls.int(now + RETAKE_MS), id)
   table.insert(reply.runs, require("features/workflows/runs").snapshot(id, attach))
 end)
 

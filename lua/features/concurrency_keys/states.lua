@@ -1,166 +1,222 @@
--- Concurrency keys. A key of a queue has a small document (its pending jobs, and by task its running
--- jobs, its jobs that wait for a retry, those given back with a delay, and the rank of its lane's head),
--- and one lane for each task.
+-- The state of a queue's concurrency key: its pending jobs, when it last had a turn, and how many of its
+-- jobs hold it (see Defer). It is also a list of lanes, one for each task, with: head (the lane's best
+-- rank, or false), and its jobs that are running, wait for a retry, or were deferred.
 --
--- A task's turns index its keys by when they were last served, so keys take turns. A key at its limit
--- is parked: it leaves the turns, and any change to the key puts it back for another look.
-local batch = require("runtime/write_buffer")
+-- A task's turns index its keys by when they were last served. A key at its limit is parked: it is not
+-- in the turns, and every change to the key decides that again. States are changed in memory, and written
+-- once a script.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
+local commit = require("runtime/commit")
 local context = require("runtime/context")
-local lanes = require("dispatch/lanes")
 local policy = require("jobs/policy")
 
-local PENDING = require("jobs/counts").PENDING
-local BAND = require("jobs/layout").BAND
-local prefix, int = context.prefix, context.int
-local cache, touched, next_key = {}, {}, {}
+local BAND = require("dispatch/lanes").BAND
+local STATE, LANE = "<I4I6I4", "<sdI4I4I4B"
+local prefix, format, pack, unpack_state = context.prefix, string.format, struct.pack, struct.unpack
+-- Stands for an entry of an index that may or may not be there.
+local UNKNOWN = 0
+local queues, changed, limits, migrating = {}, {}, {}, nil
 
-local keys = {}
+local states = {}
 
-function keys.get(queue, key)
-  local name = queue .. "\t" .. key
-  if not cache[name] then
-    local stored = redis.call("GET", prefix .. "key:" .. name)
-    cache[name] = stored and cmsgpack.unpack(stored)
-      or { pending = 0, turn = 0, running = {}, retry = {}, heads = {} }
+-- The key's place among the turns of one of its lanes.
+local function turn_rank(state, head)
+  local place = head % BAND
+  return state.turn > place and head - place + state.turn or head
+end
+states.turn_rank = turn_rank
+
+-- `filed` is the lane's rank in the turns, and `listed` its head among the oldest, as Redis has them.
+local function add_lane(state, task, head, running, retry, deferred, filed)
+  local lane = {
+    task = task, head = head, running = running, retry = retry, deferred = deferred, filed = filed, listed = head,
+    cursor = false,
+  }
+  state[#state + 1] = lane
+  return lane
+end
+
+function states.lane(state, task)
+  for i = 1, #state do
+    if state[i].task == task then return state[i] end
   end
-  return cache[name], name
+  return add_lane(state, task, false, 0, 0, 0, false)
 end
 
-function keys.touch(queue, key)
-  local document, name = keys.get(queue, key)
-  touched[name] = touched[name] or { queue = queue, key = key, lanes = {} }
-  return document, touched[name]
-end
-
-local function lane_name(queue, task, key)
-  return "lane:" .. queue .. "\t" .. task .. "\t" .. key
-end
-
--- The name of the job's lane, which the caller is about to change.
-function keys.lane(job)
-  local _, change = keys.touch(job.queue, job.x.key)
-  change.lanes[job.task] = true
-  return lane_name(job.queue, job.task, job.x.key)
-end
-
-local function tally(document, state, job, amount)
-  if PENDING[state] then document.pending = document.pending + amount end
-  if state == "scheduled" and job.x.deferred then
-    state, document.deferred = "deferred", document.deferred or {}
-    if job.x.deferred == "hold" then document.holds = (document.holds or 0) + amount end
-  elseif state ~= "running" and state ~= "retry" then
-    return
+local function read_format1(state)
+  local key = prefix .. KEY.format1_key .. state.queue .. "\t" .. state.key
+  local stored = redis.call("GET", key)
+  if not stored then return end
+  local old = cmsgpack.unpack(stored)
+  state.pending, state.turn, state.format1 = old.pending, old.turn, key
+  local parts = { head = old.heads, running = old.running, retry = old.retry, deferred = old.deferred }
+  for field, by_task in pairs(parts) do
+    for task, value in pairs(by_task) do
+      local lane = states.lane(state, task)
+      lane[field], lane.filed, lane.listed = value, UNKNOWN, UNKNOWN
+    end
   end
-  local total = (document[state][job.task] or 0) + amount
-  document[state][job.task] = total > 0 and total or nil
 end
 
-function keys.move(job, from, to)
-  local document = keys.touch(job.queue, job.x.key)
-  tally(document, from, job, -1)
-  if to and to ~= "scheduled" then job.x.deferred = nil end
-  tally(document, to, job, 1)
-end
-
--- `names` is the set of tasks to count, or nil for all.
-function keys.total(by_task, names)
-  local total = 0
-  for task, count in pairs(by_task) do
-    if not names or names[task] then total = total + count end
+local function decode(queue, key, stored)
+  local state = { queue = queue, key = key, pending = 0, turn = 0, holds = 0, listed = false, changed = false }
+  if not stored then
+    if migrating == nil then migrating = context.outdated or redis.call("HEXISTS", KEYS[1], "migrating") == 1 end
+    if migrating then read_format1(state) end
+    return state
   end
-  return total
+  local pending, turn, holds, at = unpack_state(STATE, stored)
+  state.pending, state.listed, state.turn, state.holds = pending, pending, turn, holds
+  while at <= #stored do
+    local task, head, running, retry, deferred, parked
+    task, head, running, retry, deferred, parked, at = unpack_state(LANE, stored, at)
+    head = head ~= 0 and head
+    add_lane(state, task, head, running, retry, deferred, parked == 0 and head and turn_rank(state, head))
+  end
+  return state
+end
+
+-- Returns the queue's states by key, which then has those of `keys`.
+function states.load(queue, keys)
+  local known, missing = queues[queue] or {}, {}
+  queues[queue] = known
+  for i = 1, #keys do
+    local key = keys[i]
+    if known[key] == nil then known[key], missing[#missing + 1] = false, key end
+  end
+  for first = 1, #missing, 2000 do
+    local found = redis.call("HMGET", prefix .. KEY.key_states .. queue,
+      unpack(missing, first, math.min(first + 1999, #missing)))
+    for i = 1, #found do known[missing[first + i - 1]] = decode(queue, missing[first + i - 1], found[i]) end
+  end
+  return known
+end
+
+function states.get(queue, key)
+  return queues[queue] and queues[queue][key] or states.load(queue, { key })[key]
 end
 
 -- A limit of one also keeps the key's jobs in order: nothing passes a job that has begun and waits to
--- run again, or an earlier job in another of its lanes.
-local function stops(limit, names, document, task)
-  if keys.total(document.running, names) >= limit then return true end
-  if limit ~= 1 then return false end
-  for other, rank in pairs(document.heads) do
-    if (not names or names[other]) and rank < (document.heads[task] or rank) then return true end
-  end
-  return keys.total(document.retry, names) + keys.total(document.deferred or {}, names) > 0
-end
-
--- Whether a limit holds back this key's lane of `task`.
-function keys.held_back(queue, task, key)
-  local override = policy.override(task)
-  local of_task = override and override.max_per_key or policy.setting(policy.task(task), "max_per_key")
-  local of_queue = policy.setting(policy.queue(queue), "max_per_key")
-  local document = keys.get(queue, key)
-  if (document.holds or 0) > 0 then return true end
-  return of_task and stops(of_task, policy.names(task), document, task)
-    or of_queue and stops(of_queue, nil, document, task) or false
-end
-
--- The sequence number of the job whose turn it is, or nil if that key had to be parked instead.
-function keys.take(queue, task)
-  local turns = "turns:" .. queue .. "\t" .. task
-  local key = next_key[turns] or batch.first(turns)
-  if keys.held_back(queue, task, key) then
-    batch.add("ZREM", turns, key)
-    lanes.restate(queue, "k" .. task, turns)
-    return nil
-  end
-  context.meta.seq = context.meta.seq + 1
-  local document = keys.touch(queue, key)
-  document.turn = context.meta.seq
-  return int(document.heads[task] % BAND)
-end
-
--- After `take`: the rank of the turn that comes next.
-function keys.next_rank(queue, task)
-  batch.flush()
-  context.writers.keys()
-  batch.flush()
-  local turns = "turns:" .. queue .. "\t" .. task
-  local key, rank = batch.first(turns)
-  next_key[turns] = key
-  return rank
-end
-
--- After a limit changes: gives some of a queue's keys another look. Returns true when all have had one.
-function keys.unpark(item)
-  local found = redis.call("ZSCAN", prefix .. "keys:" .. item.queue, item.cursor or "0", "COUNT", 200)
-  for i = 1, #found[2], 2 do keys.touch(item.queue, found[2][i]) end
-  item.cursor = found[1]
-  return found[1] == "0", #found[2]
-end
-
-local function write(name, queue, key, changed_lanes)
-  local document = cache[name]
-  for task in pairs(changed_lanes) do
-    local seq, rank = batch.first(lane_name(queue, task, key))
-    local line = queue .. "\t" .. task
-    document.heads[task] = rank
-    if seq then
-      batch.add("ZADD", "oldest:" .. line, seq, key)
-    else
-      batch.add("ZREM", "oldest:" .. line, key)
-      batch.add("ZREM", "turns:" .. line, key)
-      lanes.restate(queue, "k" .. task, "turns:" .. line)
+-- run again, or an earlier job in another of its lanes. `names` is the set of tasks that count, or nil for all.
+local function stops(limit, names, state, head)
+  local running = 0
+  for i = 1, #state do
+    local lane = state[i]
+    if not names or names[lane.task] then
+      running = running + lane.running
+      if limit == 1 and (lane.retry + lane.deferred > 0 or head and lane.head and lane.head < head) then return true end
     end
   end
-  for task, rank in pairs(document.heads) do
-    local turns, place = "turns:" .. queue .. "\t" .. task, rank % BAND
-    batch.add("ZADD", turns, int(rank - place + math.max(place, document.turn)), key)
-    lanes.restate(queue, "k" .. task, turns)
-    require("dispatch/wake").queue(queue)
+  return running >= limit
+end
+
+local function limits_of(queue, task)
+  local override = policy.override(task)
+  local of_task = override and override.max_per_key or policy.setting(policy.task(task), "max_per_key")
+  limits[task] = {
+    queue = queue, of_task = of_task, names = of_task and policy.names(task),
+    of_queue = policy.setting(policy.queue(queue), "max_per_key"),
+  }
+  return limits[task]
+end
+
+function states.held_back(state, lane)
+  local limit = limits[lane.task]
+  if not limit or limit.queue ~= state.queue then limit = limits_of(state.queue, lane.task) end
+  return state.holds > 0 or limit.of_task and stops(limit.of_task, limit.names, state, lane.head)
+    or limit.of_queue and stops(limit.of_queue, nil, state, lane.head) or false
+end
+
+-- Whether the key has unfinished jobs, or is shut, so that a new job of it has to take its turn.
+function states.in_use(job)
+  local state = states.get(job.queue, job.x.key)
+  return state.listed or state.format1 or states.held_back(state, states.lane(state, job.task))
+end
+
+-- The writes that wait for a queue's indexes, or with a task for those of one line.
+local function buffers_of(queue, task)
+  local of = require("runtime/write_buffer").of
+  if not task then
+    local hash, sorted = prefix .. KEY.key_states .. queue, prefix .. KEY.keys .. queue
+    return { set = of("HSET", hash), unset = of("HDEL", hash), list = of("ZADD", sorted), unlist = of("ZREM", sorted) }
   end
-  if document.pending > 0 or next(document.running) or next(document.retry) then
-    redis.call("SET", prefix .. "key:" .. name, cmsgpack.pack(document))
-    batch.add("ZADD", "keys:" .. queue, int(document.pending), key)
-  else
-    redis.call("DEL", prefix .. "key:" .. name)
-    batch.add("ZREM", "keys:" .. queue, key)
+  local turns, oldest = prefix .. KEY.turns .. queue .. "\t" .. task, prefix .. KEY.oldest .. queue .. "\t" .. task
+  return {
+    queue = queue, task = task, turns = turns, refiled = false, unparked = false,
+    file = of("ZADD", turns), unfile = of("ZREM", turns), list = of("ZADD", oldest), unlist = of("ZREM", oldest),
+  }
+end
+
+local function push(list, first, second)
+  local n = #list
+  list[n + 1], list[n + 2] = first, second
+end
+
+-- Brings one lane's entries in the indexes up to date, and returns it packed, or "" if it has no job.
+local function write_lane(state, lane, line)
+  local head, key = lane.head, state.key
+  local rank = head and not states.held_back(state, lane) and turn_rank(state, head)
+  if rank ~= lane.filed then
+    if rank then push(line.file, format("%d", rank), key) else push(line.unfile, key) end
+    line.refiled, line.unparked, lane.filed = true, line.unparked or rank, rank
+  end
+  if head ~= lane.listed then
+    if head then push(line.list, format("%d", head % BAND), key) else push(line.unlist, key) end
+    lane.listed = head
+  end
+  if not head and lane.running + lane.retry + lane.deferred == 0 then return "" end
+  return pack(LANE, lane.task, head or 0, lane.running, lane.retry, lane.deferred, rank and 0 or 1)
+end
+
+local function write()
+  local by_queue, lines = {}, {}
+  for _, state in ipairs(changed) do
+    local queue, key, lanes = state.queue, state.key, ""
+    local buffers = by_queue[queue] or buffers_of(queue)
+    by_queue[queue], state.changed = buffers, false
+    for i = 1, #state do
+      local task = state[i].task
+      local line = buffers["\t" .. task]
+      if not line then
+        line = buffers_of(queue, task)
+        buffers["\t" .. task], lines[#lines + 1] = line, line
+      end
+      lanes = lanes .. write_lane(state, state[i], line)
+    end
+    local pending = (state.pending > 0 or lanes ~= "") and state.pending
+    local packed = pending and pack(STATE, pending, state.turn, state.holds) .. lanes
+    if packed then push(buffers.set, key, packed) else push(buffers.unset, key) end
+    if pending ~= state.listed or state.format1 then
+      if pending then push(buffers.list, format("%d", pending), key) else push(buffers.unlist, key) end
+      state.listed = pending
+    end
+    if state.format1 then state.format1 = redis.call("DEL", state.format1) and nil end
+  end
+  changed = {}
+  require("runtime/write_buffer").flush()
+  for _, line in ipairs(lines) do
+    if line.refiled then
+      require("dispatch/ready").set_head(line.queue, "k" .. line.task, select(2, calls.first(line.turns)))
+    end
+    if line.unparked then require("dispatch/wake").queue(line.queue) end
   end
 end
 
-function context.writers.keys()
-  for name, change in pairs(touched) do
-    write(name, change.queue, change.key, change.lanes)
-    touched[name] = nil
-  end
+function states.touch(state)
+  if state.changed then return end
+  state.changed, changed[#changed + 1] = true, state
+  if not changed[2] then commit.index(write) end
 end
 
-return keys
+-- After a limit changes: decides again about some of a queue's keys. Returns true when all are done.
+function states.review(item)
+  local found, keys = redis.call("ZSCAN", prefix .. KEY.keys .. item.queue, item.cursor or "0", "COUNT", 200), {}
+  for i = 1, #found[2], 2 do keys[#keys + 1] = found[2][i] end
+  local known = states.load(item.queue, keys)
+  for _, key in ipairs(keys) do states.touch(known[key]) end
+  item.cursor, limits = found[1], {}
+  return found[1] == "0", #keys
+end
+
+return states

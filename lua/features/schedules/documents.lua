@@ -7,10 +7,13 @@
 --
 -- Its gaps are the last few stretches of time, each {from, to}, that it passed over: before it was set,
 -- or when it fired late. If the clock goes back into one, the ticks there are still to come.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 
-local prefix, now, int = context.prefix, context.now, context.int
-local DOCUMENTS, PAYLOADS, PAUSED = prefix .. "schedules", prefix .. "schedules:payloads", prefix .. "schedules:paused"
+local prefix, now, int = context.prefix, context.now, calls.int
+local DOCUMENTS = prefix .. KEY.schedules
+local PAYLOADS, PAUSED = DOCUMENTS .. ":payloads", DOCUMENTS .. ":paused"
 local DEFINITION = { "cron", "timezone", "task", "queue", "run", "skip_overlap", "catch_up" }
 local MAX_GAPS = 5
 
@@ -34,11 +37,11 @@ function schedules.paused(name)
 end
 
 function schedules.wake(app)
-  redis.call("ZADD", prefix .. "ticks:wake:" .. app, 0, "")
+  redis.call("ZADD", prefix .. KEY.ticks .. "wake:" .. app, 0, "")
 end
 
 local function unfile(schedule)
-  redis.call("ZREM", prefix .. "ticks:due:" .. firer(schedule), schedule.name)
+  redis.call("ZREM", prefix .. KEY.ticks .. "due:" .. firer(schedule), schedule.name)
 end
 
 -- `at` is when to look at it again, if that is not its tick.
@@ -48,7 +51,7 @@ function schedules.save(schedule, at)
   redis.call("HSET", DOCUMENTS, schedule.name, cjson.encode(schedule))
   if schedules.paused(schedule.name) then return unfile(schedule) end
   at = at or schedule.rewound and now or schedule.next
-  redis.call("ZADD", prefix .. "ticks:due:" .. firer(schedule), int(at), schedule.name)
+  redis.call("ZADD", prefix .. KEY.ticks .. "due:" .. firer(schedule), int(at), schedule.name)
 end
 
 function schedules.pass_over(schedule, from)
@@ -113,7 +116,7 @@ end
 
 -- Enqueues its job, whose id, payload and label start at ARGV[4]. Returns the verdict, if it was not created.
 function schedules.enqueue(schedule)
-  local refusal = require("dispatch/submit").runs({ cjson.decode(schedule.run) }, 4, false, true)["0"]
+  local refusal = require("dispatch/submit")({ cjson.decode(schedule.run) }, false, true)["0"]
   if refusal then return refusal end
   schedule.job, schedule.last, schedule.fired = ARGV[4], now, (schedule.fired or 0) + 1
 end
@@ -124,7 +127,7 @@ function schedules.view(schedule)
   for part, value in pairs(schedule) do seen[part] = value end
   seen.queue = schedule.queue or (require("jobs/policy").task(schedule.task).defaults or {}).queue or "default"
   if firer(schedule) == "" then
-    seen.served = redis.call("ZCOUNT", prefix .. "workers", int(now), "+inf") > 0
+    seen.served = redis.call("ZCOUNT", prefix .. KEY.workers, int(now), "+inf") > 0
   else
     seen.served = require("features/schedules/releases").running(schedule.app)
   end

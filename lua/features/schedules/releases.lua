@@ -3,10 +3,12 @@
 --
 -- An app's document has: id, releases ({digest, seen, steady}), current (the digest in force), names (of
 -- the schedules that it declares) and deleted (those of them that an operator removed).
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 
 local now = context.now
-local APPS = context.prefix .. "schedules:apps"
+local APPS = context.prefix .. KEY.schedules .. ":apps"
 local MAX_RELEASES = 50
 -- A worker looks at least every 5 s.
 local SILENT_MS = 15000
@@ -58,7 +60,7 @@ end
 -- The app that a starting worker belongs to. Unless it was `named`, two apps may share a module's name,
 -- so it must also share more than half of the tasks of whichever of the two has fewer.
 function releases.identify(module, named, tasks, digest)
-  local key, mine = context.prefix .. "schedules:tasks:" .. module, {}
+  local key, mine = context.prefix .. KEY.schedules .. ":tasks:" .. module, {}
   local best, most = named and module or nil, -1
   for _, task in ipairs(tasks) do mine[task] = true end
   local others = named and {} or redis.call("HGETALL", key)
@@ -68,7 +70,7 @@ function releases.identify(module, named, tasks, digest)
     for _, task in ipairs(theirs) do shared = shared + (mine[task] and 1 or 0) end
     if shared > most and 2 * shared > math.min(#tasks, #theirs) then best, most = id, shared end
   end
-  best = best or module .. "#" .. context.int(#others / 2 + 1)
+  best = best or module .. "#" .. calls.int(#others / 2 + 1)
   if not named then redis.call("HSET", key, best, cjson.encode(tasks)) end
   return releases.app(best) or { id = best, releases = {}, names = {}, deleted = {} }
 end

@@ -6,10 +6,12 @@
 --                  the values: input, output:STEP, signal:NUMBER; once ended, finished and size
 --   run:ID:visits  the latest visit to each step
 --   run:ID:events  the latest events
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 local steps = require("features/workflows/steps")
 
-local prefix, now, int = context.prefix, context.now, context.int
+local prefix, now, int = context.prefix, context.now, calls.int
 local MAX_EVENTS, MAX_DEPTH = 2500, 16
 -- Estimates of what a run, and each of its events and visits, takes besides its values.
 local RUN_BYTES, ENTRY_BYTES = 1000, 200
@@ -34,8 +36,8 @@ end
 
 -- The version and digest of a workflow's definition; the newest if no version is given.
 function runs.definition(workflow, version)
-  version = version or redis.call("HGET", prefix .. "workflows", workflow)
-  local digest = version and redis.call("HGET", prefix .. "workflows:versions:" .. workflow, version)
+  version = version or redis.call("HGET", prefix .. KEY.workflows, workflow)
+  local digest = version and redis.call("HGET", prefix .. KEY.workflows .. ":versions:" .. workflow, version)
   return digest and version or nil, digest
 end
 
@@ -43,8 +45,8 @@ function runs.create(id, workflow, version, digest, sealer, input)
   context.meta.seq = context.meta.seq + 1
   redis.call("HSET", steps.key(id), "workflow", workflow, "version", version, "digest", digest, "sealer", sealer,
     "created", int(now), "revision", 0, "events", 0, "depth", 0, "status", "running", "input", input)
-  redis.call("ZADD", prefix .. "runs:all", int(context.meta.seq), id)
-  redis.call("SADD", prefix .. "runs:sealers", sealer)
+  redis.call("ZADD", prefix .. KEY.runs .. "all", int(context.meta.seq), id)
+  redis.call("SADD", prefix .. KEY.runs .. "sealers", sealer)
 end
 
 -- `last` tells those who only wait for the end.
@@ -74,7 +76,7 @@ end
 -- Stops what the run's step was waiting for.
 local function abandon(run)
   local job = run.job and require("jobs/records").find(run.job)
-  if job then require("commands/actions").cancel(job, { reason = "its run " .. run.id .. " was cancelled" }) end
+  if job then require("dispatch/leases").cancel({ job }, "its run " .. run.id .. " was cancelled") end
   if run.child then steps.tell(run.child, "cancel", 1) end
 end
 
@@ -89,7 +91,7 @@ local function finish(run, ending)
   for _, field in ipairs(redis.call("HKEYS", key)) do size = size + redis.call("HSTRLEN", key, field) end
   steps.sweep()
   redis.call("HSET", key, "finished", int(now), "size", int(size))
-  redis.call("ZADD", prefix .. "runs:ended", int(now), run.id)
+  redis.call("ZADD", prefix .. KEY.runs .. "ended", int(now), run.id)
   redis.call("HINCRBY", KEYS[1], "run_bytes", int(size))
 end
 
@@ -100,7 +102,7 @@ function runs.submit(decision)
   local action, x = require("jobs/policy").task(run.task).action or {}, cjson.decode(run.x)
   x.timeout, x.max_retries = action.timeout, x.max_retries or action.max_retries
   run.queue, run.x = action.queue, cjson.encode(x)
-  return require("dispatch/submit").runs({ run }, 4, false, true)["0"]
+  return require("dispatch/submit")({ run }, false, true)["0"]
 end
 
 -- A decision has: rename (fields), drop (fields), set (fields), visits (by step), events, and perhaps

@@ -3,24 +3,26 @@
 --
 -- Due runs are filed by the id of the key that seals their values ("" for none), so that only a
 -- process which can read a run takes it.
+local KEY = require("runtime/key_names")
+local calls = require("runtime/calls")
 local context = require("runtime/context")
 
-local prefix, int = context.prefix, context.int
+local prefix, int = context.prefix, calls.int
 local MAX_OUTPUT = 1048576 + 100 -- with room for an envelope
 
 local steps = {}
 
 function steps.key(id)
-  return prefix .. "run:" .. id
+  return prefix .. KEY.run .. id
 end
 
 -- Says when the run next has something to decide: at `at`, or with nil only when something happens.
 function steps.remind(id, sealer, at)
-  local key = prefix .. "runs:due:" .. sealer
+  local key = prefix .. KEY.runs .. "due:" .. sealer
   if not at then return redis.call("ZREM", key, id) end
   redis.call("ZADD", key, int(at), id)
   if at <= context.now or redis.call("ZRANK", key, id) == 0 then
-    redis.call("ZADD", prefix .. "runs:wake:" .. sealer, 0, "")
+    redis.call("ZADD", prefix .. KEY.runs .. "wake:" .. sealer, 0, "")
   end
 end
 
@@ -35,31 +37,35 @@ function steps.tell(id, ...)
 end
 
 -- `how` is the job's last state, or "deleted".
-function steps.ended(job, how)
-  local x, result = job.x, nil
+local function ended(job, how)
+  local x, result = require("jobs/records").extras(job), nil
   local id, ending = x.run, { how = how, error = x.error, retries = job.retries, at = context.now }
   x.run = nil
   if how == "complete" and x.result_blob then
-    local blob = prefix .. "blob:" .. x.result_blob
+    local blob = prefix .. KEY.blob .. x.result_blob
     if redis.call("STRLEN", blob) > MAX_OUTPUT then ending.how = "oversized" else result = redis.call("GET", blob) end
   elseif how == "complete" and job.returned then
-    require("runtime/write_buffer").flush()
-    result = require("jobs/records").fetch("results:", { job.seq })[job.seq]
+    result = require("jobs/records").fetch(KEY.results, { job.seq })[1]
   end
   steps.tell(id, "ending", cjson.encode(ending), "result", result or "")
 end
 
+function steps.moved(jobs, _, to)
+  if not (require("jobs/transitions").ENDED[to] or to == "deleted") then return end
+  for _, job in ipairs(jobs) do ended(job, to) end
+end
+
 -- True if some run is due, for a claimer that no worker's supervisor may be standing behind.
 function steps.due()
-  for _, sealer in ipairs(redis.call("SMEMBERS", prefix .. "runs:sealers")) do
-    if require("runtime/write_buffer").due("runs:due:" .. sealer, 1)[1] then return true end
+  for _, sealer in ipairs(redis.call("SMEMBERS", prefix .. KEY.runs .. "sealers")) do
+    if require("runtime/calls").due(prefix .. KEY.runs .. "due:" .. sealer, 1)[1] then return true end
   end
 end
 
 -- Trims ended runs by the namespace's retention: its time, and a quarter of its budget. Returns
 -- whether there are more to trim.
 function steps.sweep()
-  local oldest = redis.call("ZRANGE", prefix .. "runs:ended", 0, 0)
+  local oldest = redis.call("ZRANGE", prefix .. KEY.runs .. "ended", 0, 0)
   if not oldest[1] then return false end
   local stored = redis.call("HMGET", KEYS[1], "retention", "run_bytes")
   local retention, bytes = stored[1] and cjson.decode(stored[1]) or {}, tonumber(stored[2])
@@ -70,10 +76,10 @@ function steps.sweep()
     local run = id and redis.call("HMGET", steps.key(id), "finished", "size")
     if not run or tonumber(run[1]) > cutoff and bytes <= budget / 4 then return false end
     redis.call("UNLINK", steps.key(id), steps.key(id) .. ":visits", steps.key(id) .. ":events")
-    redis.call("ZREM", prefix .. "runs:ended", id)
-    redis.call("ZREM", prefix .. "runs:all", id)
+    redis.call("ZREM", prefix .. KEY.runs .. "ended", id)
+    redis.call("ZREM", prefix .. KEY.runs .. "all", id)
     bytes = redis.call("HINCRBY", KEYS[1], "run_bytes", int(-run[2]))
-    oldest = redis.call("ZRANGE", prefix .. "runs:ended", 0, 0)
+    oldest = redis.call("ZRANGE", prefix .. KEY.runs .. "ended", 0, 0)
   end
   return true
 end

@@ -1,0 +1,214 @@
+"""Checks a job's options, and packs them once for all the jobs that share them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from flexiq_redis.model import names
+from flexiq_redis.model.errors import InvalidRequest, PayloadTooLarge
+from flexiq_redis.model.options import JobOptions, check_known
+from flexiq_redis.model.units import instant_ms, to_ms
+from flexiq_redis.store import scripts
+from flexiq_redis.store.plan import Durability, Fields, Request, given
+from flexiq_redis.store.settings import pack_backoff
+
+MAX_PARENTS = 1000
+_MAX_LABEL_BYTES = 65_536
+_OPTIONS = frozenset(JobOptions.__annotations__)
+_KEYS = {"unique_key": "unique", "concurrency_key": "key", "batch_key": "group"}
+PER_JOB = frozenset({*_KEYS, "job_id", "metadata", "notes"})
+"""The options whose values usually differ from one job to the next."""
+
+
+@dataclass(eq=False)
+class Run:
+    """Neighbouring jobs that share one of these travel as one run; see `submit.lua`."""
+
+    fields: Fields
+    weight: int
+    """What one of its jobs counts for in the size of a script."""
+
+    @cached_property
+    def single(self) -> Request:
+        """The request for one job, less its bodies."""
+        return Request(scripts.load("enqueue"), _dumps({"runs": [self.fields]}))
+
+
+@dataclass(frozen=True, slots=True)
+class Sending:
+    """What the producer does about a job, and Redis is not told."""
+
+    fingerprinted: bool = False
+    """Its unique key is still to be made from its call."""
+    patience: float = 0
+    durability: Durability | None = None
+    check: Callable[..., object] | None = None
+    """Takes a job's arguments, and raises TypeError if its task could not."""
+    at_once: bool = field(init=False)
+    """Nothing has to be waited for, before or after its script."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "at_once", not self.patience and not self.durability)
+
+
+class Template:
+    """Checked options, ready to send. `x` is the job's extras, and `label` what only its worker reads."""
+
+    __slots__ = ("_own", "_runs", "bodies", "job_id", "label", "packed", "run", "sending", "x")
+
+    def __init__(
+        self,
+        run: Fields,
+        x: Fields | None = None,
+        label: Fields | None = None,
+        job_id: str | None = None,
+        sending: Sending = Sending(),
+        _own: bool = False,
+        _runs: dict[object, Run] | None = None,
+    ) -> None:
+        self.run, self.job_id, self.sending, self._own = run, job_id, sending, _own
+        self.x = x = x or {}
+        self.label = label or {}
+        self._runs = runs = {} if _runs is None else _runs
+        self.bodies: tuple[bytes, ...] = ()
+        """What follows each job's id and payload."""
+        if label:
+            x, self.bodies = x | {"label": True}, (_pack_label(label),)
+        if _own:
+            self.bodies = (_dumps(x), *self.bodies)
+        if (packed := runs.get(key := (_own, *x))) is None:
+            packed = runs[key] = Run(run | {"own": True} if _own else _with_extras(run, x), 1 + _own + self.edges)
+        self.packed = packed
+
+    @property
+    def edges(self) -> int:
+        return len(self.run.get("depends_on", ()))
+
+    @property
+    def packed_label(self) -> bytes:
+        return self.bodies[-1] if self.label else b""
+
+    def standalone_run(self) -> Fields:
+        """A run that holds the extras too, for a job whose label will be given later."""
+        return _with_extras(self.run, self.x | {"label": True})
+
+    def extend(self, run: Fields | None = None, x: Fields | None = None) -> "Template":
+        extras = self.x | x if x else self.x
+        if run:
+            return Template(self.run | run, extras, self.label, self.job_id, self.sending)
+        return Template(self.run, extras, self.label, self.job_id, self.sending, self._own or bool(x), self._runs)
+
+    def labelled(self, label: Fields) -> "Template":
+        return Template(self.run, self.x, label, self.job_id, self.sending, self._own, self._runs)
+
+    def for_job(self, options: Mapping[str, Any]) -> "Template":
+        """With one job's values for the `PER_JOB` options, which must be those that this was made with."""
+        x, label, job_id = self.x, {}, None
+        for name, value in options.items():
+            if name in _KEYS:
+                x = x | {_KEYS[name]: names.text_name(value, name)}
+            elif name == "job_id":
+                job_id = names.text_name(value, name)
+            elif name == "metadata":
+                label[name] = _metadata(value)
+            elif name == "notes":
+                if not isinstance(value, str):
+                    raise InvalidRequest(f"notes must be text, not {type(value).__name__}")
+                label[name] = value
+        return Template(self.run, x, label, job_id, self.sending, x is not self.x, self._runs)
+
+
+def _with_extras(run: Fields, x: Fields) -> Fields:
+    return run | {"x": orjson.dumps(x).decode()} if x else run
+
+
+def _dumps(value: object) -> bytes:
+    """Copied, as orjson's own result keeps kilobytes allocated however short it is."""
+    return bytes(memoryview(orjson.dumps(value)))
+
+
+def _pack_label(label: Fields) -> bytes:
+    try:
+        data = _dumps(label)
+    except TypeError as error:
+        raise InvalidRequest(f"metadata, notes and headers must be text: {error}") from None
+    if len(data) > _MAX_LABEL_BYTES:
+        raise PayloadTooLarge(f"metadata and notes take {len(data)} bytes; the limit is {_MAX_LABEL_BYTES}")
+    return data
+
+
+def _metadata(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        if isinstance(value, Mapping):
+            return orjson.dumps(dict(value)).decode()
+    except TypeError as error:
+        raise InvalidRequest(f"metadata must be JSON: {error}") from None
+    raise InvalidRequest(f"metadata must be text or a dict, not {type(value).__name__}")
+
+
+def _parents(value: Any) -> list[str]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise InvalidRequest(f"depends_on must be a list of jobs or ids, not {value!r:.80}")
+    ids = list(dict.fromkeys(names.text_name(getattr(job, "id", job), "a dependency's id") for job in value))
+    if len(ids) > MAX_PARENTS:
+        raise InvalidRequest(f"a job may depend on {MAX_PARENTS} jobs, not {len(ids)}; use a chord for more")
+    return ids
+
+
+def _exclude(options: Fields, first: str, *others: str) -> None:
+    for other in others:
+        if first in options and other in options:
+            raise InvalidRequest(f"{first} and {other} cannot be given together")
+
+
+def shared_template(task: str, job_options: Mapping[str, Any], check: Callable[..., object] | None = None) -> Template:
+    """All but the values of the `PER_JOB` options, which `for_job` adds."""
+    check_known(job_options, _OPTIONS, "job option")
+    options = given(**job_options)
+    _exclude(options, "delay", "at")
+    _exclude(options, "debounce", "delay", "at", "unique_for", "depends_on")
+    _exclude(options, "concurrency_key", "batch_key")
+    run: Fields = {"task": names.task_name(task)}
+    x: Fields = {}
+    for name, value in options.items():
+        match name:
+            case "queue":
+                run[name] = names.queue_name(value)
+            case "priority":
+                run[name] = names.priority(value)
+            case "delay":
+                run[name] = to_ms(value, name)
+            case "at":
+                run[name] = instant_ms(value, name)
+            case "expires" if isinstance(value, datetime):
+                x["expires_at"] = instant_ms(value, name)
+            case "expires" | "unique_for":
+                run[name] = to_ms(value, name, minimum=1)
+            case "max_retries":
+                x[name] = names.max_retries(value)
+            case "retry":
+                x[name] = pack_backoff(value)
+            case "timeout":
+                x[name] = to_ms(value, name, minimum=1)
+            case "result_ttl":
+                x[name] = to_ms(value, name)
+            case "job_id":
+                run["chosen"] = True
+            case "debounce":
+                run["delay"], x[name] = to_ms(value, name, minimum=1), True
+            case "depends_on" if parents := _parents(value):
+                run[name] = parents
+    durability = Durability(names.whole(options.get("replicas", 0), "replicas", 0, 100), bool(options.get("fsync")))
+    sending = Sending(
+        fingerprinted="unique_key" not in options and ("unique_for" in options or "debounce" in options),
+        patience=to_ms(options.get("wait_for_room", 0), "wait_for_room") / 1000,
+        durability=durability if durability != Durability() else None,
+        check=check,
+    )
+    return Template(run, x, sending=sending)

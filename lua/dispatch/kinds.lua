@@ -1,0 +1,40 @@
+-- What a worker is told about a job besides its id and bodies. Jobs that look alike to it share one kind.
+local policy = require("jobs/policy")
+
+local NOTHING = {}
+
+local kinds = {}
+
+function kinds.of(job)
+  local x = job.x or NOTHING
+  return cjson.encode({
+    queue = job.queue, task = job.task, timeout = policy.option(job, "timeout"), retries = job.retries,
+    isolate = x.isolate, blob = x.payload_blob, inputs = x.inputs,
+  })
+end
+
+local function same(a, b)
+  a, b = a or NOTHING, b or NOTHING
+  return a.timeout == b.timeout and a.isolate == b.isolate and a.payload_blob == b.payload_blob and a.inputs == b.inputs
+end
+
+-- The kinds of some jobs, each job's index into those from 0, and whether any job has a label.
+function kinds.of_all(jobs)
+  local texts, indexes, numbers, latest, labelled = {}, {}, {}, {}, false
+  for i = 1, #jobs do
+    local job = jobs[i]
+    local x, at = job.x, latest[job.task]
+    local like = jobs[at]
+    if like and like.queue == job.queue and like.retries == job.retries and (like.x == x or same(like.x, x)) then
+      indexes[i] = indexes[at]
+    else
+      local text = kinds.of(job)
+      numbers[text] = numbers[text] or #texts
+      texts[numbers[text] + 1], indexes[i], latest[job.task] = text, numbers[text], i
+    end
+    labelled = labelled or x and x.label
+  end
+  return texts, indexes, labelled
+end
+
+return kinds

@@ -1,0 +1,59 @@
+-- Everything that features add to the engine. A feature's code loads only when a job or a continuation needs it.
+local context = require("runtime/context")
+
+local index = {}
+
+-- By the field of a job's extras that selects it; see jobs/hooks. They are called in this order.
+index.by_field = {
+  { "key", function() return require("features/concurrency_keys/hooks") end },
+  { "expires_at", function() return require("dispatch/expiry") end },
+  { "group", function() return require("features/batches") end },
+  { "waiting", function() return require("features/dependencies").waiting end },
+  { "run", function() return require("features/workflows/steps") end },
+  { "dependents", function() return require("features/dependencies").parent end },
+  { "children", function() return require("features/dependencies").format1_parent end },
+  { "unique", function() return require("features/unique") end },
+  { "depends", function() return require("features/dependencies").child end },
+}
+
+-- Sources of jobs to claim, by the letter of their heads and timers; see dispatch/candidates.
+index.letters = { "k", "g" }
+
+function index.source(letter)
+  return letter == "k" and require("features/concurrency_keys/turns") or require("features/batches")
+end
+
+-- Adds to `added`, which may be nil, what new jobs get in their extras.
+function index.additions(run, defaults, x, added)
+  local gathers = defaults.batch and not (x and (x.key or x.group))
+  if not (gathers or run.unique_for or run.depends_on) then return added end
+  added = added or {}
+  added.group, added.depends = gathers and "" or nil, run.depends_on and true
+  added.unique_until = run.unique_for and context.now + run.unique_for
+  return added
+end
+
+-- Whether a new job that is ready may go straight to an idle worker.
+function index.may_skip_line(job)
+  local x = job.x
+  return not (x.depends or x.group or x.key and require("features/concurrency_keys/states").in_use(job))
+end
+
+function index.continuation(kind)
+  if kind == "dependents" then return require("features/dependencies").resolve end
+  if kind == "unpin" then return require("features/dependencies").unpin end
+  if kind == "unpark" then return require("features/concurrency_keys/states").review end
+  if kind == "regroup" then return require("features/batches").review end
+  if kind == "refile" then return require("jobs/trimming").refile end
+  if kind == "adopt" then return require("features/registration").adopt end
+  if kind == "rewind_leases" then return require("dispatch/leases").rewind end
+  if kind == "rewind" then return require("features/schedules/documents").rewind end
+end
+
+-- A round of housekeeping. Returns whether there is more to do at once.
+function index.sweep()
+  local windows, runs = require("features/unique").sweep(), require("features/workflows/steps").sweep()
+  return require("features/migration")() or windows or runs
+end
+
+return index
