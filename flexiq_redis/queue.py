@@ -357,7 +357,7 @@ class Queue:
 
         A Notice says that some were missed; with `notices`, others tell of the connection.
         """
-        tail = QueueTail(self.core, queues, types, after, notices)
+        tail = QueueTail(queues, types, after, notices)
         self.core.transport.run(tail.mark())
         return self.core.transport.stream(tail.follow())
 
@@ -370,7 +370,7 @@ class Queue:
         notices: bool = False,
     ) -> AsyncGenerator[Event | Notice]:
         """Begins at its first iteration."""
-        return self.core.transport.astream(QueueTail(self.core, queues, types, after, notices).follow())
+        return self.core.transport.astream(QueueTail(queues, types, after, notices).follow())
 
     def follow(self, *jobs: JobRef, notices: bool = False) -> Generator[Event | Notice, None, None]:
         """Each job's present state, then its transitions, until all of them have ended."""

@@ -26,6 +26,10 @@ class Tail(Params):
     def touches(self) -> Touches:
         return Touches(places=tuple(map(Place, self.queue))) if self.queue else EVERYTHING
 
+    def tail(self) -> QueueTail:
+        types = [name.lower().removeprefix("event_type_") for name in self.type]
+        return QueueTail(self.queue, types, self.after, notices=True)
+
 
 class Event(Screened):
     notice: Annotated[str | None, "News of the stream itself: gap, not_found, following, lost or idle"] = None
@@ -56,8 +60,7 @@ class Event(Screened):
 @operation("events.tail", "GET", "/v1/events", *READERS, streams=Event)
 def tail(queue: Queue, params: Tail) -> Plan[None]:
     """Follow every transition in some queues, without end."""
-    types = [name.lower().removeprefix("event_type_") for name in params.type]
-    return converting(QueueTail(queue.core, params.queue, types, params.after, notices=True).follow(), Event.of)
+    return converting(params.tail().follow(), Event.of)
 
 
 @operation("events.follow", "GET", "/v1/events:jobs", *READERS, streams=Event)

@@ -1,7 +1,9 @@
 """Follows queues, or single jobs, as things happen to them."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from time import monotonic
+from typing import NamedTuple, Self
 
 from flexiq_redis.client.core import Core
 from flexiq_redis.model import names
@@ -9,14 +11,19 @@ from flexiq_redis.model.errors import FlexiqError, InvalidRequest, JobNotFound, 
 from flexiq_redis.model.job import Event, EventType, JobInfo, Notice
 from flexiq_redis.model.units import from_ms
 from flexiq_redis.store import events, jobs
-from flexiq_redis.store.events import Place
+from flexiq_redis.store.events import Message, Place
 from flexiq_redis.store.plan import Emit, Plan, Sleep
 from flexiq_redis.transport.inbox import Collect
-from flexiq_redis.transport.subscription import PING_EVERY, Blocking, Subscription
+from flexiq_redis.transport.stepper import relay
+from flexiq_redis.transport.subscription import PING_EVERY
 
 MAX_FOLLOWED = 100
-_PAGE = 32
-_GAP = "missed transitions while disconnected"
+_PAGE_BYTES = 262_144
+_FEWEST, _MOST = 16, 256
+"""Messages in a page. Each holds from one transition to a thousand."""
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
+_RECONNECT_PAUSE = 1
+_GAP = "missed transitions while disconnected; following from now"
 
 
 def event_types(types: Iterable[str]) -> set[EventType]:
@@ -27,101 +34,97 @@ def event_types(types: Iterable[str]) -> set[EventType]:
     return set(map(EventType, types))
 
 
-class QueueTail:
-    """Listens over pub/sub, and after each (re)connection reads what it missed from the stream."""
+class Page(NamedTuple):
+    items: Sequence[Message | Notice]
+    """Messages, or else the notice of a gap."""
+    place: Place
+    """Where the reader stands after them."""
+    more: bool
 
-    def __init__(
-        self,
-        core: Core,
-        queues: Sequence[str] | None,
-        types: Iterable[str] | None,
-        after: int | None,
-        notices: bool,
-    ) -> None:
+
+def read_page(place: Place, count: int = _FEWEST) -> Plan[Page]:
+    latest, astray, messages = yield from events.read(place, count)
+    # Lost writes take the stream back, and trimming takes its start away.
+    if astray or (events.start_of(messages[0]) if messages else latest.position) != place.position:
+        return Page([Notice("gap", _GAP, position=latest.position)], latest, more=False)
+    place = events.end_of(messages[-1]) if messages else latest
+    return Page(messages, place, more=place.position < latest.position)
+
+
+def follow_messages(place: Place) -> Plan[None]:
+    """Emits the namespace's messages and notices, without end.
+
+    It asks for each page, where a subscriber would be sent them. Redis buffers up to 32 MB for every subscriber that
+    stops reading, and a process that has been stopped cannot unsubscribe.
+    """
+    yield Emit([Notice("following", position=place.position)])
+    count, pause, idle_due, lost = _FEWEST, _SHORTEST_PAUSE, monotonic() + PING_EVERY, False
+    while True:
+        try:
+            page = yield from read_page(place, count)
+        except RedisUnavailable as error:
+            yield Emit([Notice("lost", f"stream lost ({error}); reconnecting in {_RECONNECT_PAUSE}s")])
+            yield Sleep(_RECONNECT_PAUSE)
+            lost = True
+            continue
+        if lost:
+            lost = False
+            yield Emit([Notice("following", position=place.position)])
+        if page.items:
+            yield Emit(page.items)
+            mean_size = max(1, (page.place.position - place.position) // len(page.items))
+            count = min(max(_PAGE_BYTES // mean_size, _FEWEST), 2 * count, _MOST)
+        place, pause = page.place, _SHORTEST_PAUSE if page.items else min(1.25 * pause, _LONGEST_PAUSE)
+        if monotonic() >= idle_due:
+            # Keeps a quiet queue's position from falling off the stream behind the busy ones.
+            idle_due = monotonic() + PING_EVERY
+            yield Emit([Notice("idle", position=place.position)])
+        if not page.more:
+            yield Sleep(pause)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """None stands for every queue, or every type."""
+
+    queues: frozenset[str] | None
+    types: frozenset[EventType] | None
+
+    @classmethod
+    def of(cls, queues: Sequence[str] | None, types: Iterable[str] | None) -> Self:
         queues = [queues] if isinstance(queues, str) else queues
-        self._queues: Container[str] | None = set(map(names.queue_name, queues)) if queues else None
-        self._types = event_types([types] if isinstance(types, str) else types) if types else None
-        self._place = Place(0 if after is None else names.whole(after, "position", 0, 2**53))
-        self._marked = after is not None
-        self._notices = notices
-        transport = core.transport
-        channels = [transport.keys.events_channel(queue) for queue in (set(queues) if queues else [None])]
-        self._subscription = Subscription(transport, channels)
+        return cls(
+            frozenset(map(names.queue_name, queues)) if queues else None,
+            frozenset(event_types([types] if isinstance(types, str) else types)) if types else None,
+        )
 
-    def mark(self) -> Plan[None]:
+
+class QueueTail:
+    def __init__(
+        self, queues: Sequence[str] | None, types: Iterable[str] | None, after: int | None, notices: bool
+    ) -> None:
+        self.selection, self._notices = Selection.of(queues, types), notices
+        self._start = None if after is None else Place(names.whole(after, "position", 0, 2**53))
+
+    def mark(self) -> Plan[Place]:
         """Fixes where the tail begins."""
-        if not self._marked:
-            self._place, self._marked = (yield from events.read(None)).latest, True
+        if self._start is None:
+            self._start = (yield from events.read(None)).latest
+        return self._start
 
-    def _notice(self, notice: Notice) -> Emit:
-        return Emit([notice] if self._notices or notice.kind == "gap" else [])
-
-    def _pass_on(self, message: events.Message) -> Emit:
-        self._place = events.end_of(message)
-        return Emit(events.decode(message, self._queues, self._types))
-
-    def _skip_to(self, place: Place) -> Emit:
-        self._place = place
-        return self._notice(Notice("gap", f"{_GAP}; following from now", position=place.position))
-
-    def _catch_up(self) -> Plan[None]:
-        goal = None
-        while True:
-            latest, astray, messages = yield from events.read(self._place, _PAGE)
-            goal = latest.position if goal is None else goal
-            # Lost writes take the stream back, and trimming takes its start away.
-            if astray or (events.start_of(messages[0]) if messages else latest.position) != self._place.position:
-                yield self._skip_to(latest)
-                return
-            for message in messages:
-                yield self._pass_on(message)
-            if self._place.position >= min(goal, latest.position):
-                return
-
-    def _listen(self) -> Plan[None]:
-        subscription, vouched = self._subscription, Place(0)
-        while True:
-            heard, checked = (yield subscription), None
-            for message in map(events.split, heard.messages):
-                # One from behind was caught up on already, or is a late copy that a cluster carried over from
-                # its former primary, or shows that the stream has gone back. Only the stream can tell which.
-                start = events.start_of(message)
-                if start < self._place.position:
-                    if checked is self._place or not (yield from events.read(self._place)).astray:
-                        checked = self._place
-                        continue
-                    vouched = Place(0)
-                    yield self._skip_to(Place(start))
-                yield self._pass_on(message)
-            if heard.pong:
-                # Keeps a quiet queue's position from falling off the stream behind the busy ones.
-                if vouched.position > self._place.position:
-                    self._place = vouched
-                yield self._notice(Notice("idle", position=self._place.position))
-            if monotonic() >= subscription.ping_due:
-                vouched, astray, _ = yield from events.read(self._place)
-                if astray:
-                    yield self._skip_to(vouched)
-                yield Blocking(subscription.ping)
+    def _chosen(self, step: object) -> object:
+        if not isinstance(step, Emit):
+            return step
+        chosen: list[Event | Notice] = []
+        for item in step.items:
+            if not isinstance(item, Notice):
+                chosen += events.decode(item, self.selection.queues, self.selection.types)
+            elif self._notices or item.kind == "gap":
+                chosen.append(item)
+        return Emit(chosen)
 
     def follow(self) -> Plan[None]:
-        yield from self.mark()
-        pause = 0.0
-        try:
-            while True:
-                try:
-                    yield Blocking(self._subscription.open)
-                    yield self._notice(Notice("following", position=self._place.position))
-                    pause = 0
-                    yield from self._catch_up()
-                    yield from self._listen()
-                except OSError as error:
-                    wait = f"in {pause:g}s" if pause else "now"
-                    yield self._notice(Notice("lost", f"stream lost ({error}); reconnecting {wait}"))
-                    yield Sleep(pause)
-                    pause = min(max(2 * pause, 0.25), 4)
-        finally:
-            self._subscription.close()
+        yield from relay(follow_messages((yield from self.mark())), self._chosen)
 
 
 def _snapshot(job: JobInfo, now: int) -> Event:

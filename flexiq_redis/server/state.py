@@ -7,11 +7,13 @@ from time import monotonic
 from typing import Any
 
 from flexiq_redis.api.dispatch import Dispatcher
+from flexiq_redis.api.registry import Handler
 from flexiq_redis.api.shared_enqueues import SharedEnqueues
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import RedisRefused, RedisUnavailable
 from flexiq_redis.model.tokens import TRUST_SECONDS, Token
 from flexiq_redis.queue import Queue
+from flexiq_redis.server.streams.tails import SharedTails
 from flexiq_redis.store import tokens
 
 log = logging.getLogger("flexiq_redis.server")
@@ -38,7 +40,10 @@ class Server:
         self.queue = _keyless(queue, Codec)
         """Connects as the given Queue does, but has none of its tasks, hooks or encryption keys."""
         self._forwarding_queue = _keyless(queue, _Forwarding)
-        shared = {"enqueue.one": SharedEnqueues(self.queue).enqueue_one}
+        shared: dict[str, Handler] = {
+            "enqueue.one": SharedEnqueues(self.queue).enqueue_one,
+            "events.tail": SharedTails(self.queue.core.transport).tail,
+        }
         self.dispatcher = Dispatcher(self.queue, read_only=read_only, shared=shared)
         self.forwarding_dispatcher = Dispatcher(self._forwarding_queue, read_only=read_only, shared=shared)
         """For a caller that has the encryption key, and wants sealed error text passed on."""

@@ -54,12 +54,19 @@ def test_tailing_a_queue_filters_and_ends_quietly_on_ctrl_c(queue, tmp_path):
 
 
 @pytest.mark.own_server
-def test_a_tail_says_that_it_lost_its_stream_and_resumes(queue, server, namespace, tmp_path):
-    with Running(tmp_path, "tail --debug") as running, server.client(namespace) as client:
+def test_a_stopped_tail_costs_redis_no_memory_and_goes_on_where_it_was(queue, server, namespace, tmp_path):
+    with Running(tmp_path, "tail --type cancelled --debug") as running, server.client(namespace) as client:
         running.wait_for("following")
-        client.execute_command("CLIENT", "KILL", "TYPE", "pubsub")
-        running.wait_for(queue.enqueue("t").id)
-        running.wait_for("flexiq-redis: stream lost")
+        running.process.send_signal(signal.SIGSTOP)
+        try:
+            (job := queue.enqueue("t")).cancel()
+            queue.enqueue_many("t", [()] * 20_000)
+            assert not client.pubsub_shardchannels()
+            assert sum(int(one["omem"]) for one in client.client_list()) == 0
+            client.client_kill_filter(_type="normal")
+        finally:
+            running.process.send_signal(signal.SIGCONT)
+        running.wait_for(job.id)
 
 
 @pytest.mark.parametrize("line", ["tail", "jobs list --all --jsonl", "stats --watch --interval 50ms"])

@@ -69,14 +69,28 @@ def test_following_jobs_ends_when_they_do(queue, start_worker):
     assert story(events, 99) == RETRIED[1:]
 
 
-@pytest.mark.own_server("--client-output-buffer-limit", "pubsub", "65536", "0", "0")
-def test_a_tail_that_falls_behind_fills_the_gap_from_the_stream(queue):
+def test_a_tail_that_falls_behind_misses_nothing(queue):
     with closing(queue.events()) as events:
         jobs = [tasks.echo.delay()]
         heard = [next(events)]
         jobs += queue.enqueue_many("echo", [()] * 20_000)
         heard += islice(events, 20_000)
     assert [event.job_id for event in heard] == [job.id for job in jobs]
+
+
+@pytest.mark.own_server
+def test_a_tail_says_that_it_lost_redis_and_resumes(queue, server):
+    with Queue(server.url, timeout=3) as brief, closing(brief.events(notices=True)) as events:
+        news = (item for item in events if isinstance(item, Event) or item.kind != "idle")
+        assert next(news).kind == "following"
+        job = tasks.echo.delay()
+        server.freeze()
+        try:
+            assert next(news).kind == "lost"
+        finally:
+            server.thaw()
+        assert next(item.kind for item in news if item.kind != "lost") == "following"
+        assert next(news).job_id == job.id
 
 
 def test_a_gap_that_cannot_be_filled_is_reported(queue):

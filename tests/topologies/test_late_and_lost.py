@@ -10,7 +10,6 @@ from itertools import islice
 import pytest
 
 from flexiq_redis import Event
-from flexiq_redis.store.keyspace import Keyspace
 from tests.support.waiting import wait_for
 from tests.topologies.site import app, echo  # noqa: F401
 
@@ -59,35 +58,19 @@ def events(queue, queues):
         yield found
 
 
-def test_a_tail_ignores_a_late_copy(server, namespace, queues, events):
-    channel = Keyspace(namespace, 0).events_channel(queues and queues[0])
-    with overheard(server, channel) as messages:
-        jobs = [echo.delay(0), echo.delay(0)]
-    server.client().spublish(channel, messages[0])
-    jobs.append(echo.delay(0))
-    assert story(events, 3) == [job.id for job in jobs]
-
-
 @pytest.mark.parametrize("reconnects", [False, True])
 def test_a_tail_reports_lost_writes_even_if_as_many_have_taken_their_place(server, events, reconnects):
     with writes_lost(server):
         lost = echo.delay(0)
         assert story(events, 1) == [lost.id]
     if reconnects:
-        server.client().client_kill_filter(_type="pubsub")
+        server.client().client_kill_filter(_type="normal")
     echo.delay(0)
     if reconnects:
         echo.delay(0)
     assert story(events, 1) == ["gap"]
     job = echo.delay(0)
     assert job.id in (event.job_id for event in events)
-
-
-def test_a_message_whose_write_was_lost_hides_no_later_event(queue, server, events):
-    with writes_lost(server):
-        lost = queue.enqueue_many("echo", [(0,)] * 20)
-    jobs = [echo.delay(0), echo.delay(0)]
-    assert story(events, 23) == [*(job.id for job in lost), "gap", *(job.id for job in jobs)]
 
 
 def test_a_late_copy_of_a_handed_over_job_does_not_run_it_again(queue, server, start_worker, journal):

@@ -16,11 +16,14 @@ from flexiq_redis.model.errors import FlexiqError
 from flexiq_redis.model.tokens import ShuttingDown
 from flexiq_redis.server.http.messages import PRIVATE, refusal_document
 from flexiq_redis.server.state import Server
+from flexiq_redis.server.streams.rendering import Rendered, frame
+from flexiq_redis.server.streams.turns import Turn
 from flexiq_redis.store.plan import Emit, Plan, ReadBlob, Request, WriteBlob
 from flexiq_redis.transport.stepper import Stepper
 
 _CHECK_SECONDS = 0.5
-_PROMPT = (Member, Request, ReadBlob, WriteBlob)
+_PROMPT = (Member, Request, ReadBlob, WriteBlob, Turn)
+"""Steps that end soon by themselves, so that the caller need not be checked on meanwhile."""
 _PRIVATE = [(name.encode(), value.encode()) for name, value in PRIVATE.items()]
 _DOCUMENT = [*_PRIVATE, (b"content-type", b"application/json")]
 _STREAM = [*_PRIVATE, (b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
@@ -32,8 +35,8 @@ class Call:
     request: requests.Request
     send: Send
     secret: str
-    resumable: bool
     _streaming: bool = False
+    _departure: asyncio.Task[None] | None = None
 
     async def answer(self, plan: Plan[Any], streams: bool) -> None:
         """A stream starts with its first documents, so an earlier refusal is raised, and has its own status."""
@@ -45,6 +48,9 @@ class Call:
             if isinstance(error, FlexiqError):
                 await self._write(b"event: error\ndata: %b\n\n" % orjson.dumps(refusal_document(error)), more=False)
             return
+        finally:
+            if self._departure:
+                self._departure.cancel()
         if streams:
             return await self._write(b"event: end\n\n", more=False)
         body = orjson.dumps(encode(result))
@@ -60,23 +66,29 @@ class Call:
 
     async def _emit(self, answers: Sequence[Message]) -> None:
         await self._check()
-        documents = list(map(encode, answers))
-        events = [b"data: %b\n\n" % orjson.dumps(one) for one in documents]
-        # One script's transitions share a position, so only the last of them is a place to resume from.
-        if self.resumable and events and "position" in documents[-1]:
-            events[-1] = b"id: %b\n%b" % (documents[-1]["position"].encode(), events[-1])
-        await self._write(b"".join(events))
+        await self._write(b"".join(one.text if isinstance(one, Rendered) else frame(one) for one in answers))
+
+    def _watch_caller(self) -> asyncio.Task[None]:
+        """A task that ends when the caller hangs up."""
+
+        async def departure() -> None:
+            while (await self.request.receive())["type"] != "http.disconnect":
+                pass
+
+        self._departure = self._departure or asyncio.create_task(departure())
+        return self._departure
 
     async def _check(self) -> None:
         """Raises unless the caller is still there, and still welcome."""
         if self.server.closing:
             raise ShuttingDown("the server is shutting down")
-        if await self.request.is_disconnected():
+        if self._watch_caller().done():
             raise requests.ClientDisconnect
         await self.server.authenticate(self.secret)
 
     async def _wait(self, step: object) -> asyncio.Task[Any]:
         """Performs a step that may take long, and returns it done."""
+        self._watch_caller()
         task = asyncio.create_task(self.server.queue.core.transport.aperform(step))
         try:
             while not (await asyncio.wait([task], timeout=_CHECK_SECONDS))[0]:

@@ -1,0 +1,113 @@
+"""One stream's way through the events: from Redis if it resumes in the past, and then from its feed."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from flexiq_redis.api.events import Tail
+from flexiq_redis.client.events import read_page
+from flexiq_redis.model.job import Notice
+from flexiq_redis.queue import Queue
+from flexiq_redis.server.streams.broadcast import Broadcast
+from flexiq_redis.server.streams.feeds import Feed, queue_of
+from flexiq_redis.server.streams.rendering import Item, Rendered, render, size_of
+from flexiq_redis.server.streams.turns import Turn
+from flexiq_redis.store import events
+from flexiq_redis.store.events import Place
+from flexiq_redis.store.plan import Emit, Plan
+from flexiq_redis.transport.runner import Transport
+
+_TURN_BYTES = 131_072
+_TOO_SLOW = "missed transitions that came faster than this stream could carry them; following from now"
+
+
+class _Stream:
+    def __init__(self, broadcast: Broadcast, feed: Feed, position: int) -> None:
+        self._broadcast, self._feed, self._next = broadcast, feed, feed.end
+        self._position = position
+        """It has told of everything up to here."""
+        self._lost = False
+
+    def _is_news(self, item: Item) -> bool:
+        """The broadcast may be behind the place where this stream began."""
+        if not isinstance(item, Notice):
+            return item[0] > self._position
+        if item.kind in ("lost", "following"):
+            was_lost, self._lost = self._lost, item.kind == "lost"
+            return self._lost or was_lost
+        return item.kind == "gap" or item.position >= self._position
+
+    def _write(self, items: Iterable[Item]) -> Emit:
+        """Takes as many of the items as make one turn."""
+        selection, texts, queues, size = self._feed.selection, [], set(), 0
+        for item in filter(self._is_news, items):
+            if isinstance(item, Notice):
+                if item.kind == "following":
+                    item = Notice("following", position=self._position)
+                elif item.kind != "lost":
+                    self._position = item.position
+            else:
+                self._position, queue = item[0], queue_of(item)
+                if selection.queues is not None and queue not in selection.queues:
+                    continue
+                queues.add(queue)
+            texts.append(self._broadcast.renderings.of(item, selection.types))
+            if (size := size + size_of(item) + len(texts[-1])) >= _TURN_BYTES:
+                break
+        return Emit([Rendered(text=b"".join(texts), queues=tuple(queues))] if texts else [])
+
+    def _unread(self) -> Iterator[Item]:
+        feed = self._feed
+        if self._next < feed.first:
+            self._next = feed.end
+            yield Notice("gap", _TOO_SLOW, position=self._broadcast.position)
+        while self._next < feed.end:
+            self._next += 1
+            yield feed.items[self._next - 1]
+
+    def _catch_up(self, place: Place, goal: int) -> Plan[None]:
+        turns, more = self._broadcast.turns, True
+        while more:
+            yield turns.last
+            page = yield from read_page(place)
+            # Going first keeps a crowd of streams from reading a page each before any has written one.
+            items, turn = deque(page.items), turns.first
+            while items:
+                yield turn
+                yield self._write(items.popleft() for _ in range(len(items)))
+                turn = turns.last
+            place, more = page.place, page.more and page.place.position < goal
+
+    def follow(self, place: Place, *, resumed: bool) -> Plan[None]:
+        broadcast, feed = self._broadcast, self._feed
+        fed_from, news = broadcast.position, Turn(feed.waiters.append)
+        yield Emit([Rendered(text=render(Notice("following", position=place.position), None), queues=())])
+        if resumed or place.position < fed_from:
+            yield from self._catch_up(place, fed_from)
+        while broadcast.error is None:
+            yield broadcast.turns.last if self._next < feed.end else news
+            yield self._write(self._unread())
+        raise broadcast.error
+
+
+class SharedTails:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._broadcast: Broadcast | None = None
+
+    def tail(self, queue: Queue, params: Tail) -> Plan[None]:
+        """Stands in for the operation's handler, on an event loop."""
+        tail = params.tail()
+        place = yield from tail.mark()
+        # Never from a caller's position: one that is old or wrong would hold up, or break, everyone's stream.
+        latest = place if params.after is None else (yield from events.read(None)).latest
+        if (broadcast := self._broadcast) is None or broadcast.error:
+            broadcast = self._broadcast = Broadcast(self._transport, latest)
+        feed = broadcast.feeds.join(tail.selection)
+        try:
+            yield from _Stream(broadcast, feed, place.position).follow(place, resumed=params.after is not None)
+        finally:
+            broadcast.feeds.leave(feed)
+            if not broadcast.feeds.all:
+                broadcast.stop()
+                if self._broadcast is broadcast:
+                    self._broadcast = None
