@@ -1,9 +1,9 @@
 """Actions: tasks with a registered definition. An invocation is a job, and is shown as one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from flexiq_redis.api.answers import (
     Enqueued,
@@ -39,6 +39,9 @@ class Invocation(Params):
     def touches(self) -> Touches:
         # The action's definition picks the queue.
         return Touches(places=(Place(None, self.name),))
+
+    def with_ids(self, make_id: Callable[[int], str]) -> Self:
+        return self if self.idempotency_key is not None else self.but(idempotency_key=make_id(0))
 
 
 class OneInvocation(Params):

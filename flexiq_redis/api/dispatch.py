@@ -4,34 +4,24 @@ It holds the caller to their token, has the writes recorded as theirs, and makes
 to send again. A door only reads the parameters, performs the plan's steps, and writes the answer.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import Context
-from dataclasses import dataclass
 from functools import lru_cache
-from hashlib import sha256
-from itertools import count
-from uuid import NAMESPACE_URL, uuid5
 
 from flexiq_redis.api.answers import KEY_IS_HELD
 from flexiq_redis.api.authorization import Access
+from flexiq_redis.api.idempotency import Idempotency
 from flexiq_redis.api.message import Message
 from flexiq_redis.api.registry import Handler, Operation, Params, converting
 from flexiq_redis.model.errors import DuplicateJob
 from flexiq_redis.model.tokens import ReadOnly, Token
 from flexiq_redis.queue import Queue
 from flexiq_redis.store.audit import Actor, actor
-from flexiq_redis.store.plan import Plan, Request
+from flexiq_redis.store.plan import Plan
 from flexiq_redis.transport.stepper import relay
 
 Answering = Plan[Message | None]
 """Returns the operation's answer or, if it streams, emits its answers."""
-
-
-@dataclass(frozen=True, slots=True)
-class Idempotency:
-    key: bytes
-    body: bytes
-    """The request as it was sent. The same key with another body is not given the first one's answer."""
 
 
 class Dispatcher:
@@ -58,15 +48,15 @@ class Dispatcher:
         if token is None:
             return operation.handler(self._queue, params)
         access, context = self.admit(operation, token), _acting_as(token.name, token.id).copy()
-        handler, stamp = self._shared.get(operation.name, operation.handler), None
-        if idempotency is not None and operation.resendable:
-            # New jobs take their ids from the key, which covers a resend for as long as they are stored.
-            name = f"flexiq:enqueue\n{token.id}\n{idempotency.key.hex()}"
-            params = params.with_ids(lambda index: str(uuid5(NAMESPACE_URL, f"{name}\n{index}")))
-            handler, stamp = operation.handler, _stamper(name.encode(), idempotency.body)
+        if idempotency is None or not operation.writes:
+            return self._as_caller(self._shared.get(operation.name, operation.handler), params, access, context)
+        plan = self._as_caller(operation.handler, idempotency.with_ids(params, token), access, context)
+        return idempotency.once(plan, operation, params, token)
+
+    def _as_caller(self, handler: Handler, params: Params, access: Access, context: Context) -> Answering:
         if access.narrowed:
-            return relay(self._confined(handler, params, access), stamp, context=context)
-        return relay(context.run(handler, self._queue, params), stamp, context=context)
+            return relay(self._confined(handler, params, access), context=context)
+        return relay(context.run(handler, self._queue, params), context=context)
 
     def _confined(self, handler: Handler, params: Params, access: Access) -> Answering:
         if place := (yield from access.beyond_reach(self._queue, params.touches())):
@@ -91,15 +81,3 @@ def _acting_as(name: str, token_id: str) -> Context:
     context = Context()
     context.run(actor.set, Actor(name, token_id))
     return context
-
-
-def _stamper(name: bytes, body: bytes) -> Callable[[object], object]:
-    """Gives each write a ticket made from the request, so that for a minute Redis repeats its first reply."""
-    digest, numbers = sha256(b"%b\n%b" % (name, body)).hexdigest()[:32], count()
-
-    def stamp(step: object) -> object:
-        if isinstance(step, Request) and step.script.ticketed:
-            step.ticket = f"{1:012}{digest}.{next(numbers)}".encode()
-        return step
-
-    return stamp

@@ -146,7 +146,7 @@ def read_back(queue: Queue, ids: Sequence[str], jobs: Sequence[NewJob]) -> Plan[
     ]
 
 
-@operation("enqueue.one", "POST", "/v1/jobs", Scope.PRODUCE, resendable=True)
+@operation("enqueue.one", "POST", "/v1/jobs", Scope.PRODUCE)
 def enqueue_one(queue: Queue, params: NewJob) -> Plan[Enqueued]:
     """Enqueue a job. If its id or unique key is taken, the answer is the job that holds it."""
     handle = yield from queue.producer.write_one(Drafter(queue).draft(params))
@@ -154,7 +154,7 @@ def enqueue_one(queue: Queue, params: NewJob) -> Plan[Enqueued]:
     return Enqueued(job=job, deduplicated=handle.deduplicated)
 
 
-@operation("enqueue.transaction", "POST", "/v1/jobs:transaction", Scope.PRODUCE, resendable=True)
+@operation("enqueue.transaction", "POST", "/v1/jobs:transaction", Scope.PRODUCE)
 def enqueue_transaction(queue: Queue, params: NewJobs) -> Plan[JobList]:
     """Enqueue up to 1,000 jobs, all or none."""
     if not 0 < len(params.jobs) <= MAX_JOBS:
@@ -168,7 +168,7 @@ def enqueue_transaction(queue: Queue, params: NewJobs) -> Plan[JobList]:
     return JobList(jobs=[job.but(deduplicated=index in stored_already) for index, job in enumerate(jobs)])
 
 
-@operation("enqueue.many", "POST", "/v1/jobs:batch", Scope.PRODUCE, resendable=True)
+@operation("enqueue.many", "POST", "/v1/jobs:batch", Scope.PRODUCE)
 def enqueue_many(queue: Queue, params: NewJobs) -> Plan[Outcomes]:
     """Enqueue up to 10,000 jobs, in order. A malformed one leaves nothing written.
 

@@ -82,12 +82,15 @@ class Operation:
     changes: bool
     """Whether it is an operator's change, which a read-only server refuses."""
     streams: bool
-    resendable: bool
-    """Whether it honours an idempotency key."""
     params: type[Params]
     answer: type[Message]
     """If it streams, what each item is."""
     handler: Handler
+
+    @property
+    def writes(self) -> bool:
+        """Every write honours an idempotency key."""
+        return self.method != "GET"
 
     @property
     def description(self) -> str:
@@ -106,7 +109,6 @@ def operation(
     path: str,
     *scopes: Scope,
     changes: bool = False,
-    resendable: bool = False,
     streams: type[Message] | None = None,
 ) -> Callable[[H], H]:
     """Registers a handler. Its annotations say what it takes and answers; one that `streams` names its items here."""
@@ -120,7 +122,6 @@ def operation(
             scopes=scopes,
             changes=changes,
             streams=streams is not None,
-            resendable=resendable,
             params=hints["params"],
             answer=streams or get_args(hints["return"])[-1],
             handler=handler,

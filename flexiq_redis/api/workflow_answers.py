@@ -164,6 +164,10 @@ class StartedRun(RunAnswer):
     deduplicated: bool
 
 
+class SignalledRun(RunAnswer):
+    deduplicated: bool
+
+
 class RunPage(Message):
     runs: Sequence[Run]
     next_page_token: str | None

@@ -1,8 +1,9 @@
 """Workflows and their runs."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from flexiq_redis.api.enqueue import accept_encoded
 from flexiq_redis.api.registry import READERS, NoParams, Params, Scope, converting, operation
@@ -11,6 +12,7 @@ from flexiq_redis.api.workflow_answers import (
     RunAnswer,
     RunEvent,
     RunPage,
+    SignalledRun,
     StartedRun,
     Workflow,
     WorkflowAnswer,
@@ -39,6 +41,9 @@ class NewRun(OneWorkflow):
     encoded_data: Encoded = None
     idempotency_key: Annotated[str | None, "While its run is stored, the same key returns that run"] = None
 
+    def with_ids(self, make_id: Callable[[int], str]) -> Self:
+        return self if self.idempotency_key is not None else self.but(idempotency_key=make_id(0))
+
 
 class OneRun(Params):
     id: str
@@ -53,6 +58,10 @@ class Signal(OneRun):
     name: str
     data: Any = None
     encoded_data: Encoded = None
+    key: Annotated[str | None, "A run takes one signal with this name and key, however often it is sent"] = None
+
+    def with_ids(self, make_id: Callable[[int], str]) -> Self:
+        return self if self.key is not None else self.but(key=make_id(0))
 
 
 class RunListing(Params):
@@ -110,10 +119,11 @@ def status(queue: Queue, params: RunStatusParams) -> Plan[RunAnswer]:
 
 
 @operation("workflows.signal", "POST", "/v1/runs/{id}/signal", Scope.PRODUCE, Scope.ADMIN, changes=True)
-def signal(queue: Queue, params: Signal) -> Plan[RunAnswer]:
+def signal(queue: Queue, params: Signal) -> Plan[SignalledRun]:
     """Send a run a signal. One that comes early is kept for the step that waits for it."""
-    run = yield from queue.workflows.run(params.id).plan_signal_encoded(params.name, _body(queue.codec, params))
-    return RunAnswer(run=Run.of(queue.codec, run))
+    run = queue.workflows.run(params.id)
+    new = yield from run.plan_signal_encoded(params.name, _body(queue.codec, params), params.key)
+    return SignalledRun(run=Run.of(queue.codec, (yield from run.plan_info())), deduplicated=not new)
 
 
 @operation("workflows.cancel", "POST", "/v1/runs/{id}/cancel", Scope.PRODUCE, Scope.ADMIN, changes=True)

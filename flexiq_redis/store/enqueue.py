@@ -89,6 +89,20 @@ def send(
 
     With `atomic` a refusal raises, and nothing is written.
     """
+    found: dict[int, Verdict] = {}
+    places: Sequence[int] = range(len(drafts))
+    request = _request(drafts, defaults, atomic, patient)
+    while True:
+        found |= {places[index]: verdict for index, verdict in verdicts((yield request)).items()}
+        # An earlier sending's reply stands for the jobs that it accepted. Those that it refused get another try.
+        if not request.replayed or not (places := [place for place in places if place in found and found[place].error]):
+            return found
+        for place in places:
+            del found[place]
+        request = _request([drafts[place] for place in places], defaults, atomic, patient)
+
+
+def _request(drafts: Sequence[Draft], defaults: Mapping[str, Fields | None], atomic: bool, patient: bool) -> Request:
     if atomic and sum(draft[0].edges for draft in drafts) > MAX_EDGES:
         raise InvalidRequest(f"a transaction may hold {MAX_EDGES} dependencies; split it")
     runs, bodies, blobs = pack(drafts)
@@ -99,8 +113,8 @@ def send(
         patient=patient or None,
         audit=audit.entry_if_named("enqueue", f"task:{runs[0]['task']}"),
     )
-    request = Request(scripts.load("enqueue"), orjson.dumps(fields), bodies, blobs, durability=_strongest(drafts))
-    return verdicts((yield request))
+    script, ids = scripts.load("enqueue"), map(itemgetter(1), drafts)
+    return Request(script, orjson.dumps(fields), bodies, blobs, durability=_strongest(drafts), job_ids=ids)
 
 
 def verdicts(reply: bytes) -> dict[int, Verdict]:

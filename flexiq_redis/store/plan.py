@@ -3,7 +3,7 @@
 So each is written once, with no I/O, and the transport runs it blocking or on an event loop.
 """
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -47,6 +47,10 @@ class Request:
     durability: Durability | None = None
     ticket: bytes | None = None
     """In place of the connection's, for a request that another process may send again."""
+    job_ids: Iterable[str] = ()
+    """Of an enqueue, for making such a ticket."""
+    replayed: bool = False
+    """Set once it has been answered, if that ticket got the reply to an earlier sending."""
 
     def at_once(self) -> "Request":
         """For sending again: the wait is over."""

@@ -30,6 +30,7 @@ end
 
 @dataclass(frozen=True, slots=True)
 class Script:
+    name: str
     source: bytes
     sha: bytes
     ticketed: bool
@@ -64,4 +65,5 @@ def load(name: str) -> Script:
     flags = _FLAGS.match(text)
     shebang = f"#!lua flags={flags[1]}\n" if flags else "#!lua\n"
     source = (shebang + _COMMENT_LINE.sub("", _LOADER.format(branches=branches) + text)).encode()
-    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), "runtime/idempotency" in modules)
+    sha = sha1(source, usedforsecurity=False).hexdigest().encode()
+    return Script(name, source, sha, "runtime/idempotency" in modules)

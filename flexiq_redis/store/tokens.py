@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Sequence
 
+from flexiq_redis.model.errors import WrongState
 from flexiq_redis.model.tokens import Grant, Minted, Token, TokenNotFound, TokenStatus, Unauthenticated
 from flexiq_redis.model.units import format_instant, from_ms
 from flexiq_redis.store import audit
@@ -44,6 +45,11 @@ def mint(name: str, grants: Sequence[Grant], lifetime: int, minter: Token | None
         minter_expires=minter and format_instant(minter.expires_at),
         audit=audit.entry("mint", f"token:{token_id}"),
     )
+    if (minted := reply["token"]["id"]) != token_id:  # the reply to an earlier sending
+        raise WrongState(
+            f"this request has minted token {minted} already, and a secret is shown only once; "
+            "if you did not get it, revoke that token and mint another"
+        )
     return Minted(_decode(reply["token"], reply["now"]), secret)
 
 

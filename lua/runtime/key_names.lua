@@ -3,6 +3,7 @@
 return {
   audit = "audit", -- stream; also audit:everyday
   receipt = "receipt:", -- CONNECTION; string: its last request's number and reply, for a minute
+  replies = "replies:", -- REQUEST; hash: by step, the replies to a request with an idempotency key, for a minute
   continuations = "work", -- list of JSON
 
   ids = "ids:", -- BUCKET; hash: id to sequence number

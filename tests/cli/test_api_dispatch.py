@@ -6,8 +6,9 @@ import pytest
 
 from flexiq_redis import DuplicateJob, JobNotFound
 from flexiq_redis.api.answers import Job
-from flexiq_redis.api.dispatch import Dispatcher, Idempotency
+from flexiq_redis.api.dispatch import Dispatcher
 from flexiq_redis.api.enqueue import NewJob
+from flexiq_redis.api.idempotency import Idempotency
 from flexiq_redis.api.message import Message, fields_of
 from flexiq_redis.api.registry import find
 from flexiq_redis.api.schedules import NewSchedule

@@ -120,9 +120,6 @@ def test_an_enqueue_whose_answer_is_lost_is_stored_once(remote, queue):
         proxy.drop_reply(b"taskName")
         tally = run_json(f"enqueue-many --file - {through}", input='{"task": "a"}\n' * 3)
         assert (tally["enqueued"], proxy.dropped, queue.stats().pending) == ("3", 2, 4)
-        proxy.drop_reply(b"lease")
-        assert "may have been carried out" in run(f"claim --lease 1m {through}", status=1).stderr
-    assert queue.stats().running == 1
 
 
 def test_a_tail_resumes_over_a_broken_connection_with_no_gap_or_repeat(served, queue):

@@ -14,7 +14,7 @@ COUNTERS = ("seq", "page", "claims", "position", "pending", "running", "kept")
 STANDING = {
     *("meta", "counts", "totals", "minute", "events", "audit", "receipt", "mark", "queues", "buckets", "batches"),
     *("offers", "starved", "workers", "worker", "signal", "wake", "work", "edges", "windows", "unique", "cancels"),
-    *("waiters", "timekeepers", "schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs"),
+    *("waiters", "timekeepers", "schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs", "replies"),
 }
 
 

@@ -4,9 +4,10 @@ import json
 import re
 import ssl
 from base64 import b64decode
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPResponse
+from itertools import islice
 from time import monotonic, sleep
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -31,6 +32,12 @@ _REUSE_SECONDS = 2
 """A server closes a connection that has been idle for 5 s, and could do so just as a request is sent."""
 _SEALED_TEXT = re.compile(r"\(encrypted ([A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2,3}=+)?\)")
 _USERS_OWN = frozenset({"args", "kwargs", "returnValue", "input", "output", "metadata", "notes", "headers"})
+_NAMED_BY = {
+    "enqueue.one": ("id", "--id"),
+    "actions.invoke": ("idempotencyKey", "--idempotency-key"),
+    "workflows.start": ("idempotencyKey", "--idempotency-key"),
+    "workflows.signal": ("key", "--key"),
+}
 _NO_CREDENTIAL = (
     "the server accepted no credential. Check FLEXIQ_TOKEN: it may be unset, revoked, expired, "
     "or minted for another namespace."
@@ -68,14 +75,19 @@ def _pauses(seconds: float) -> Iterator[float]:
         pause = min(2 * pause, 1)
 
 
-def _with_ids(params: Document) -> Document:
-    if "jobs" in params:
-        return params | {"jobs": [{"id": new_id()} | job for job in params["jobs"]]}
-    return {"id": new_id()} | params
+def _named(operation: str, params: Document) -> tuple[Document, str]:
+    """The parameters, naming what they create; and how the user can send them again once we have given up."""
+    if operation in ("enqueue.many", "enqueue.transaction"):
+        return params | {"jobs": [{"id": new_id()} | job for job in params["jobs"]]}, ""
+    if operation not in _NAMED_BY:
+        return params, ""
+    key, flag = _NAMED_BY[operation]
+    params = {key: new_id()} | params
+    return params, f"; to send it again safely, add {flag} {params[key]}"
 
 
 class Remote:
-    """It resends only what is safe to: reads, and enqueues, which carry their ids and an idempotency key."""
+    """A request whose answer is lost is sent again. Every write carries an idempotency key, which makes that safe."""
 
     def __init__(self, server: Server, namespace: str | None, codec: Codec) -> None:
         self._endpoint, self._codec = Endpoint(server), codec
@@ -171,12 +183,28 @@ class Remote:
         except ValueError:
             return match[0]
 
-    def call(self, name: str, params: Document) -> Document:
-        operation, headers = self._check(name, params), {}
-        if operation.resendable:
-            params, headers = _with_ids(params), {"Idempotency-Key": new_id()}
-        safe = bool(headers) or operation.method == "GET" or "idempotencyKey" in params
+    def _resender(self, operation: Operation, advice: str = "") -> Callable[[ServerUnavailable], None]:
+        """What to call after each failure to get an answer. It pauses, or raises if it is time to give up."""
         pauses, unsure = None, False
+
+        def pause_or_raise(error: ServerUnavailable) -> None:
+            nonlocal pauses, unsure
+            unsure = unsure or isinstance(error, _Unanswered)
+            # A server that has never answered is likely a mistake, to report soon; one that went away may return.
+            pauses = pauses or _pauses(_RESEND_SECONDS if self._used else 1 if unsure else 0)
+            if (pause := next(pauses, None)) is None:
+                if unsure and operation.writes:
+                    error.add_note(f"the request may have been carried out{advice}")
+                raise error
+            sleep(pause)
+
+        return pause_or_raise
+
+    def call(self, name: str, params: Document) -> Document:
+        operation = self._check(name, params)
+        headers = {"Idempotency-Key": new_id()} if operation.writes else {}
+        params, advice = _named(name, params)
+        pause_or_raise = self._resender(operation, advice)
         while True:
             if monotonic() - (self._used or 0) > _REUSE_SECONDS:
                 self._connection.close()
@@ -185,18 +213,10 @@ class Remote:
                 answer: Document = self._open(self._read(self._connection, response))
                 return answer
             except ServerUnavailable as error:
-                unsure = unsure or isinstance(error, _Unanswered)
-                # A server that has never answered is likely a mistake, to report soon; one that went away may return.
-                pauses = pauses or _pauses(_RESEND_SECONDS if self._used else 1 if unsure else 0)
-                if (unsure and not safe) or (pause := next(pauses, None)) is None:
-                    if unsure and operation.method != "GET":
-                        again = f"; to send it again safely, add --id {params['id']}" if name == "enqueue.one" else ""
-                        error.add_note(f"the request may have been carried out{again}")
-                    raise
-            sleep(pause)
+                pause_or_raise(error)
 
     def _documents(self, operation: Operation, params: Document, place: dict[str, str]) -> Iterator[Document]:
-        """One connection's worth. `place` holds the header to resume with."""
+        """One connection's worth. `place` holds the headers to resume with."""
         with closing(self._endpoint.connection()) as connection:
             response, held = self._send(connection, operation, params, place), []
             try:
@@ -218,8 +238,24 @@ class Remote:
         raise _Unanswered(f"the connection to {self._endpoint.name} was closed")
 
     def stream(self, name: str, params: Document) -> Generator[Document, None, None]:
-        """One that only reads is opened again until it ends, and nothing is passed on twice."""
-        operation, place = self._check(name, params), dict[str, str]()
+        """It is opened again if it breaks, and nothing is passed on twice."""
+        operation = self._check(name, params)
+        return self._change(operation, params) if operation.writes else self._follow(operation, params)
+
+    def _change(self, operation: Operation, params: Document) -> Generator[Document, None, None]:
+        """A resend repeats the progress so far, and goes on from there."""
+        headers, passed, pause_or_raise = {"Idempotency-Key": new_id()}, 0, self._resender(operation)
+        while True:
+            try:
+                for document in islice(self._documents(operation, params, headers), passed, None):
+                    passed, pause_or_raise = passed + 1, self._resender(operation)
+                    yield document
+                return
+            except ServerUnavailable as error:
+                pause_or_raise(error)
+
+    def _follow(self, operation: Operation, params: Document) -> Generator[Document, None, None]:
+        name, place = operation.name, dict[str, str]()
         pause, passed, states = 0, 0, dict[str, object]()
         while True:
             repeats = passed if name == "workflows.follow" else 0  # it starts from the run's history
@@ -239,7 +275,7 @@ class Remote:
                     yield document
                 return
             except (ServerUnavailable, RedisUnavailable) as error:
-                if not pause or operation.method != "GET":
+                if not pause:
                     raise
                 said = f"{error.kind}: {error} ({error.reason})"
             yield {"notice": "lost", "message": f"stream lost ({said}); reconnecting in {pause}s"}

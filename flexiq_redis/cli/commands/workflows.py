@@ -174,10 +174,16 @@ def show_status(session: Session, run_id: str, outputs: bool, wait: bool, wait_t
 @click.argument("run_id", metavar="RUN")
 @click.argument("name")
 @click.argument("data", type=DATA, required=False)
-def signal(session: Session, run_id: str, name: str, data: Any) -> None:
+@click.option(
+    "--key", "--idempotency-key", metavar="KEY", help="The run takes one signal with this NAME and key, and no second."
+)
+def signal(session: Session, run_id: str, name: str, data: Any, key: str | None) -> None:
     """Send a run a signal. One that comes early is kept. DATA is JSON, @FILE or -."""
     encoded = session.queue.codec.encode_value(data)
-    session.show(_call(session, "workflows.signal", id=run_id, name=name, encoded_data=encoded), _print)
+    answer = _call(session, "workflows.signal", id=run_id, name=name, encoded_data=encoded, key=key)
+    if answer["deduplicated"]:
+        note("note: the run has had this signal with this key already, so it was not given another")
+    session.show(answer, _print)
 
 
 @command("cancel", f"workflows cancel {_EXAMPLE_ID}", parent=workflows)

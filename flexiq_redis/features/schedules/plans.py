@@ -149,10 +149,10 @@ def _fire(view: Fields, payload: bytes, job_id: str, tick: int, **fields: object
 def trigger(name: str) -> Plan[str]:
     """Returns the job's id."""
     while True:
-        (view, payload, now), job_id = (yield from _read(name)), new_id()
-        reply = yield from _fire(view, payload, job_id, now, trigger=True, audit=_entry("trigger", name))
+        view, payload, now = yield from _read(name)
+        reply = yield from _fire(view, payload, new_id(), now, trigger=True, audit=_entry("trigger", name))
         if "stale" not in reply:
-            return str(reply.get("existing", job_id))
+            return str(reply["id"])
 
 
 def fire(view: Fields, payload: bytes, now: int) -> Plan[tuple[str | None, str | None]]:

@@ -90,8 +90,8 @@ class Workflows(Subject):
         """The run, its definition, each step's state and its history. `outputs` adds each step's output."""
         return self.run(run).plan_info(outputs=outputs)
 
-    def plan_signal(self, run: Run | str, name: str, data: Any = None) -> Plan[RunInfo]:
-        return self.run(run).plan_signal(name, data)
+    def plan_signal(self, run: Run | str, name: str, data: Any = None, *, key: str | None = None) -> Plan[RunInfo]:
+        return self.run(run).plan_signal(name, data, key=key)
 
     def plan_cancel(self, run: Run | str) -> Plan[RunInfo]:
         return self.run(run).plan_cancel()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any, Self
 
 import orjson
@@ -162,9 +163,12 @@ def rest(run: Snapshot, due: int | None) -> Plan[None]:
     yield from call("advance_run", id=run.id, revision=run.revision, due=due)
 
 
-def signal(run_id: str, kind: str, data: bytes) -> Plan[None]:
+def signal(run_id: str, kind: str, data: bytes, key: str | None) -> Plan[bool]:
+    """Returns False if the run has had a signal of this kind with this key."""
     event, entry = _text({"type": "signal", "detail": kind}), audit.entry("workflow_signal", f"run:{run_id}")
-    yield from call("signal_run", [data], id=run_id, type=kind, event=event, audit=entry)
+    digest = None if key is None else sha256(orjson.dumps([kind, key])).hexdigest()[:24]
+    reply, _ = yield from call("signal_run", [data], id=run_id, type=kind, key=digest, event=event, audit=entry)
+    return "existing" not in reply
 
 
 @dataclass(frozen=True, slots=True)

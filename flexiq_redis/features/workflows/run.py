@@ -62,11 +62,14 @@ class Run:
         reading = yield from self._read(visits=True, after=0)
         return (yield from report.whole(reading, self.core.codec, outputs=outputs))
 
-    def plan_signal(self, name: str, data: Any = None) -> Plan[RunInfo]:
-        """A signal that comes early is kept for the step that waits for it."""
-        return self.plan_signal_encoded(name, self.core.codec.encode_value(data))
+    def plan_signal(self, name: str, data: Any = None, *, key: str | None = None) -> Plan[RunInfo]:
+        """A signal that comes early is kept for the step that waits for it. The same name and `key` count once."""
+        yield from self.plan_signal_encoded(name, self.core.codec.encode_value(data), key)
+        return (yield from self.plan_info())
 
-    def plan_signal_encoded(self, name: str, body: bytes) -> Plan[RunInfo]:
+    def plan_signal_encoded(self, name: str, body: bytes, key: str | None = None) -> Plan[bool]:
+        """Returns False if the run has had this signal already."""
+        key = None if key is None else names.text_name(key, "a signal's key")
         name, body = names.text_name(name, "a signal's type"), run_data.within_limit(body, "the signal's data")
         workflow = yield from catalogue.load((yield from plans.read(self.id)).run.digest)
         waits = [step for step in workflow.steps.values() if step.kind == "signal"]
@@ -82,8 +85,7 @@ class Run:
                 f"the signal {name!r} has no transition for the outcome {outcome!r:.80}; "
                 f'send data like {{"outcome": "…"}} with one of: {known}'
             )
-        yield from plans.signal(self.id, name, body)
-        return (yield from self.plan_info())
+        return (yield from plans.signal(self.id, name, body, key))
 
     def plan_cancel(self) -> Plan[RunInfo]:
         """Ends the run now, and cancels its step's job or run. A run that has ended is left as it is."""

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
 
 from flexiq_redis.api.decoding import from_query
-from flexiq_redis.api.dispatch import Idempotency
+from flexiq_redis.api.idempotency import Idempotency
 from flexiq_redis.api.message import fields_of
 from flexiq_redis.api.registry import Operation, operations
 from flexiq_redis.api.wire import Document

@@ -16,7 +16,7 @@ _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
     "required": False,
-    "description": "The same token, key and body make no second job.",
+    "description": "The same token, key and body take effect once. A refusal is not repeated.",
     "schema": {"type": "string"},
 }
 
@@ -52,7 +52,7 @@ def _describe(operation: Operation, components: Components) -> Document:
             "default": {"$ref": "#/components/responses/Refusal"},
         },
     }
-    if operation.resendable:
+    if operation.writes:
         described["parameters"].append(_IDEMPOTENCY_KEY)
     if not in_query:
         body = shape | {

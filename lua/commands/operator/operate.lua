@@ -40,5 +40,5 @@ return require("runtime/idempotency")(function()
   for i, job in pairs(not (before or request.brief) and chosen or {}) do answers[i] = views.job(job) end
   if not jobs[1] then request.audit = nil end
   require("runtime/commit").indexes()
-  return { jobs = answers, more = require("runtime/continuations").waiting() }
+  return { jobs = answers, more = require("runtime/continuations").waiting() }, nil, not jobs[1]
 end)

@@ -16,5 +16,11 @@ return require("runtime/idempotency")(function()
   end
   local verdicts = require("dispatch/submit")(request.runs, request.atomic, request.patient)
   for _, name in ipairs(fresh) do require("features/registration").set(name, request.defaults[name]) end
-  return next(verdicts) and verdicts
+  if not next(verdicts) then return nil end
+  local accepted = 0
+  for i = 1, #request.runs do accepted = accepted + (request.runs[i].count or 1) end
+  for _, verdict in pairs(verdicts) do
+    if verdict.reason and not verdict.drop then accepted = accepted - 1 end
+  end
+  return verdicts, nil, accepted == 0
 end)

@@ -25,5 +25,5 @@ return require("runtime/idempotency")(function()
   return {
     jobs = views, groups = claimed.groups, more = claimed.more, wait = claim.wait(claimed),
     advance = require("features/workflows/steps").due(),
-  }, bodies
+  }, bodies, not claimed.jobs[1]
 end)

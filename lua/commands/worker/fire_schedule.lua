@@ -3,7 +3,7 @@
 --
 -- In:  name, revision, and one of next (the tick after this one), trigger (a run that leaves the ticks
 --      alone) or problem (why this worker cannot fire it). The bodies are the job's id, payload and label.
--- Out: stale, skipped (why), problem (the tick is still due), or existing (the job that a trigger found).
+-- Out: stale, skipped (why), problem (the tick is still due), or id (of the job that a trigger made or found).
 -- Events: enqueued.
 local context = require("commands/context")
 local schedules = require("features/schedules/documents")
@@ -24,7 +24,7 @@ local function trigger(schedule)
   local verdict = schedules.enqueue(schedule)
   if verdict and verdict.reason then context.refuse(verdict.reason, verdict.message) end
   schedules.save(schedule)
-  return { existing = verdict and verdict.existing }
+  return { id = verdict and verdict.existing or ARGV[4] }
 end
 
 local function tick(schedule)

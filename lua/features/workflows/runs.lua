@@ -3,6 +3,7 @@
 --   run:ID         workflow, version, digest, sealer, created, parent, depth, revision, events (how many)
 --                  state (JSON, opaque here), status, step, job and child (what the step waits for)
 --                  ending and result (of that job or child), cancel, signals (those kept, as JSON)
+--                  signal_keys (digests of the latest signals' keys, each with a space after it)
 --                  the values: input, output:STEP, signal:NUMBER; once ended, finished and size
 --   run:ID:visits  the latest visit to each step
 --   run:ID:events  the latest events
