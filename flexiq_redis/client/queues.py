@@ -55,12 +55,14 @@ class Queues(Subject):
     def plan_throughput(
         self, window: Duration = timedelta(minutes=5), *, queue: str | None = None, by_minute: bool = False
     ) -> Plan[Sequence[Activity]]:
-        """What each queue did lately. Counts are kept by the minute, so `since` is rounded down to one."""
+        """What each queue did lately. `since` is rounded down to the start of a period.
+
+        A period is a minute for the last hour, 5 minutes up to 6 hours back, and 20 minutes beyond.
+        """
         queue, window_ms = _checked(queue), to_ms(window, "window", minimum=1)
         if window_ms > _DAY_MS:
             raise InvalidRequest("the window may be at most 24h")
-        rows = yield from reports.activity(window_ms, by_minute=by_minute)
-        return [row for row in rows if queue in (None, row.queue)]
+        return (yield from reports.activity(window_ms, queue, by_minute=by_minute))
 
     def plan_totals(self) -> Plan[Sequence[Activity]]:
         """What each queue has ever done, with histograms. These only rise."""

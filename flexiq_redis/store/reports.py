@@ -1,11 +1,12 @@
 """Counts, activity and workers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from operator import itemgetter
-from typing import Any
+from struct import Struct
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -16,7 +17,13 @@ from flexiq_redis.store.plan import Fields, Plan, call
 
 _COLUMNS = {"retry": "failed", "complete": "completed"}
 _MINUTE_MS = 60_000
+_AMOUNTS = ("complete", "retry", "dead", "cancelled", "attempts", "wait_ms", "run_ms")
+_PACKED = Struct("<5I2d")
+_READINGS = 3
 _MAX_OVERDUE_READ = 5000
+
+Tallies = defaultdict[str, Counter[str]]
+"""By queue, amounts by name."""
 
 
 def counts() -> Plan[tuple[list[Counts], dict[str, bool]]]:
@@ -78,12 +85,7 @@ def keys(queue: str | None, limit: int) -> Plan[list[KeyCounts]]:
     return sorted(rows, key=lambda row: (-row.pending, row.queue, row.key))[:limit]
 
 
-def _activity(hashes: Iterable[Mapping[str, str]], **span: Any) -> list[Activity]:
-    queues: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for values in hashes:
-        for field, value in values.items():
-            queue, _, name = field.partition("\t")
-            queues[queue][name] += int(value)
+def _activity(queues: Tallies, **span: Any) -> list[Activity]:
     buckets = range(0 if span else len(BUCKET_BOUNDS))
     return [
         Activity(
@@ -103,27 +105,69 @@ def _activity(hashes: Iterable[Mapping[str, str]], **span: Any) -> list[Activity
     ]
 
 
+def _add_fields(queues: Tallies, flat: Sequence[bytes]) -> None:
+    """A field is a queue, with all its amounts packed; or a queue and a name, as in the totals and in format 1."""
+    for field, value in dict(zip(flat[::2], flat[1::2], strict=True)).items():
+        queue, _, name = field.decode().partition("\t")
+        tally = queues[queue]
+        for part, amount in [(name, value)] if name else zip(_AMOUNTS, _PACKED.unpack(value), strict=True):
+            tally[part] += int(amount)
+
+
 def totals() -> Plan[list[Activity]]:
-    reply, _ = yield from call("read_metrics")
-    return _activity(reply["hashes"])
+    flat: list[bytes] = []
+    cursor = "0"
+    while True:
+        reply, page = yield from call("read_totals", cursor=cursor)
+        flat += page
+        if (cursor := reply["cursor"]) == "0":
+            break
+    queues: Tallies = defaultdict(Counter)
+    _add_fields(queues, flat)
+    return _activity(queues)
 
 
-def activity(window_ms: int, *, by_minute: bool) -> Plan[list[Activity]]:
-    """The window reaches back to the start of the minute that it begins in."""
-    hashes: list[Mapping[str, str]] = []
-    wanted, now = window_ms // _MINUTE_MS + 2, 0
-    while len(hashes) < wanted:
-        newest = now // _MINUTE_MS - len(hashes) if now else None
-        reply, _ = yield from call("read_metrics", newest=newest, minutes=min(60, wanted - len(hashes)))
-        now = now or reply["now"]
-        hashes += reply["hashes"]
-    starts = range(now - now % _MINUTE_MS, now - window_ms - _MINUTE_MS, -_MINUTE_MS)
-    if not by_minute:
-        return _activity(hashes[: len(starts)], since=from_ms(starts[-1]), until=from_ms(now))
+class _Period(NamedTuple):
+    start_ms: int
+    end_ms: int
+    fields: Any
+
+
+def _periods(window_ms: int, queue: str | None) -> Plan[tuple[int, list[_Period]]]:
+    """The time, and the periods that overlap the window.
+
+    A roll-up between two pages can have a period counted twice, so then it reads them again. It gives up on that
+    while a long backlog of roll-ups is being worked off.
+    """
+    for _ in range(_READINGS):
+        periods: list[_Period] = []
+        reply: Fields = {}
+        states = set()
+        while not reply or "minute" in reply:
+            reply, hashes = yield from call(
+                "read_metrics", window=window_ms, queue=queue, now=reply.get("now"), minute=reply.get("minute")
+            )
+            states.add(reply["next_rollup"])
+            periods += [
+                _Period(start * _MINUTE_MS, (start + width) * _MINUTE_MS, fields)
+                for (start, width), fields in zip(reply["periods"], hashes, strict=True)
+            ]
+        if len(states) == 1:
+            break
+    return reply["now"], periods
+
+
+def activity(window_ms: int, queue: str | None, *, by_minute: bool) -> Plan[list[Activity]]:
+    """The window reaches back to the start of the period that it begins in."""
+    now, periods = yield from _periods(window_ms, queue)
+    since = min([(now - window_ms) // _MINUTE_MS * _MINUTE_MS, *(period.start_ms for period in periods)])
+    spans: defaultdict[tuple[int, int], Tallies] = defaultdict(lambda: defaultdict(Counter))
+    for start, end, fields in periods:
+        _add_fields(spans[(start, min(end, now)) if by_minute else (since, now)], fields)
     return [
         row
-        for start, values in reversed(list(zip(starts, hashes, strict=False)))
-        for row in _activity([values], since=from_ms(start), until=from_ms(min(now, start + _MINUTE_MS)))
+        for start, end in sorted(spans)
+        for row in _activity(spans[start, end], since=from_ms(start), until=from_ms(end))
     ]
 
 

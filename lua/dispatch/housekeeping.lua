@@ -18,6 +18,7 @@ return function()
   require("runtime/continuations").resume()
   commit.indexes()
   if require("jobs/trimming").sweep() then context.remind(now) end
+  if require("jobs/rollup")() then context.remind(now) end
   if context.features().sweep() then context.remind(now) end
   local gone = redis.call("ZRANGE", prefix .. KEY.workers, "-inf", calls.int(now - FORGET_WORKER_MS), "BYSCORE",
     "LIMIT", 0, 100)

@@ -1,81 +1,73 @@
--- Outcomes and timings per queue: totals that only rise, and the same by the minute for a day.
--- A field is "queue TAB name". Histogram bucket N holds durations below 4^N ms.
+-- Outcomes and timings per queue: totals that only rise, and this minute's activity (see jobs/periods).
+-- A field of the totals is "queue TAB name". Histogram bucket N holds durations below 4^N ms.
 local KEY = require("runtime/key_names")
 local commit = require("runtime/commit")
 local context = require("runtime/context")
 
-local DAY_AND_AN_HOUR_S = "90000"
-local prefix, now, format = context.prefix, context.now, string.format
-local queues = {}
-
-local metrics = {}
-
-local function add_to(key, fields, amounts)
-  local old, changes = redis.call("HMGET", key, unpack(fields)), {}
-  for i = 1, #fields do changes[2 * i - 1], changes[2 * i] = fields[i], format("%d", (old[i] or 0) + amounts[i]) end
-  redis.call("HSET", key, unpack(changes))
-  return not old[1]
-end
+-- A queue's activity in a period: complete, retry, dead, cancelled, attempts, wait_ms and run_ms.
+local LAYOUT = "<I4I4I4I4I4dd"
+local LAST_BUCKET, WAIT, RUN = 12, 100, 200
+local now, format = context.now, string.format
+-- By queue, amounts by their names in the totals. A bucket is counted under WAIT or RUN plus its number.
+local tallies = {}
 
 local function write()
-  local minute = prefix .. KEY.minute .. format("%d", now / 60000)
-  for queue, tally in pairs(queues) do
-    local fields, amounts = {}, {}
-    local function gather(name, counts)
-      for part, amount in pairs(counts) do
-        if amount > 0 then fields[#fields + 1], amounts[#amounts + 1] = queue .. name .. part, amount end
+  local totals = context.prefix .. KEY.totals
+  local minute = format("%s%s1:%d", context.prefix, KEY.activity, now / 60000)
+  for queue, tally in pairs(tallies) do
+    local field, stored = queue, redis.call("HGET", minute, queue)
+    if not stored then field, stored = require("jobs/periods").admit(minute, queue) end
+    local complete, retry, dead, cancelled, attempts, wait_ms, run_ms = 0, 0, 0, 0, 0, 0, 0
+    if stored then complete, retry, dead, cancelled, attempts, wait_ms, run_ms = struct.unpack(LAYOUT, stored) end
+    redis.call("HSET", minute, field, struct.pack(LAYOUT, complete + (tally.complete or 0), retry + (tally.retry or 0),
+      dead + (tally.dead or 0), cancelled + (tally.cancelled or 0), attempts + tally.attempts,
+      wait_ms + tally.wait_ms, run_ms + tally.run_ms))
+
+    local fields, changes, n = {}, {}, 0
+    for name, amount in pairs(tally) do
+      if amount > 0 then
+        n = n + 1
+        fields[n] = type(name) == "string" and queue .. "\t" .. name
+          or format(name < RUN and "%s\twait:%d" or "%s\trun:%d", queue, name % WAIT)
+        changes[2 * n - 1], changes[2 * n] = fields[n], amount
       end
     end
-    gather("\t", tally.named)
-    if add_to(minute, fields, amounts) then redis.call("EXPIRE", minute, DAY_AND_AN_HOUR_S, "NX") end
-    gather("\twait:", tally.wait)
-    gather("\trun:", tally.run)
-    add_to(prefix .. KEY.totals, fields, amounts)
+    local old = redis.call("HMGET", totals, unpack(fields))
+    for i = 1, n do changes[2 * i] = format("%d", (old[i] or 0) + changes[2 * i]) end
+    redis.call("HSET", totals, unpack(changes))
+    if not stored then require("jobs/periods").keep(1, math.floor(now / 60000)) end
   end
 end
 
-local function of(queue)
-  local tally = queues[queue]
-  if not tally then
-    tally = { named = { wait_ms = 0, run_ms = 0, attempts = 0 }, wait = {}, run = {} }
-    queues[queue] = tally
-    commit.last(write)
-  end
-  return tally
-end
-
-local BUCKETS = { "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12" }
-
-local function bucket(ms)
-  local n, bound = 1, 1
-  while ms >= bound and n < #BUCKETS do n, bound = n + 1, bound * 4 end
-  return BUCKETS[n]
-end
-
-local function tally_up(job, count, state, attempted)
-  local tally = of(job.queue)
-  local named, waits, runs = tally.named, tally.wait, tally.run
-  named[state] = (named[state] or 0) + count
-  if not attempted then return end
-  local wait, run = math.max(0, job.started - job.due), math.max(0, now - job.started)
-  named.attempts = named.attempts + count
-  named.wait_ms, named.run_ms = named.wait_ms + wait * count, named.run_ms + run * count
-  wait, run = bucket(wait), bucket(run)
-  waits[wait], runs[run] = (waits[wait] or 0) + count, (runs[run] or 0) + count
+local function time(tally, histogram, ms, count)
+  if ms < 0 then ms = 0 end
+  local bucket, last, bound = histogram, histogram + LAST_BUCKET, 1
+  while ms >= bound and bucket < last do bucket, bound = bucket + 1, bound * 4 end
+  tally[bucket] = (tally[bucket] or 0) + count
+  return ms * count
 end
 
 -- With `attempted`, each job's attempt is timed too. Neighbours often share their times.
-function metrics.outcomes(jobs, state, attempted)
-  local like, count = jobs[1], 0
+local function outcomes(jobs, state, attempted)
+  local first = 1
   for i = 1, #jobs do
-    local job = jobs[i]
-    if job.due ~= like.due or job.started ~= like.started or job.queue ~= like.queue then
-      tally_up(like, count, state, attempted)
-      like, count = job, 0
+    local job, following = jobs[i], jobs[i + 1]
+    if not following or job.due ~= following.due or job.started ~= following.started
+      or job.queue ~= following.queue then
+      local tally, count = tallies[job.queue], i + 1 - first
+      if not tally then
+        tally = { [state] = 0, attempts = 0, wait_ms = 0, run_ms = 0 }
+        tallies[job.queue] = tally
+        commit.last(write)
+      end
+      tally[state], first = (tally[state] or 0) + count, i + 1
+      if attempted then
+        tally.attempts = tally.attempts + count
+        tally.wait_ms = tally.wait_ms + time(tally, WAIT, job.started - job.due, count)
+        tally.run_ms = tally.run_ms + time(tally, RUN, now - job.started, count)
+      end
     end
-    count = count + 1
   end
-  if like then tally_up(like, count, state, attempted) end
 end
 
-return metrics
+return { outcomes = outcomes, LAYOUT = LAYOUT }

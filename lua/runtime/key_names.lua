@@ -17,7 +17,9 @@ return {
   watchers = "watchers:", -- SEQ; set of inboxes
   counts = "counts", -- hash
   totals = "totals", -- hash
-  minute = "minute:", -- NUMBER; hash
+  activity = "activity:", -- WIDTH:START, in minutes; hash by queue
+  rollups = "rollups", -- sorted set of periods of activity, by when each is rolled up
+  format1_minute = "minute:", -- NUMBER; hash, which format 1 had in place of activity
   events = "events", -- stream
   bare = "finished:bare", -- sorted set, by when each job may go
   returned = "finished:result", -- the same

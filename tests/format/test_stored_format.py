@@ -93,4 +93,4 @@ def test_no_lasting_key_can_expire_or_be_evicted_as_volatile(stored, server):
     failing.nack("no")
     assert rest
     expiring = {key.decode().split(":")[2] for key in client.scan_iter("flexiq:*") if client.pttl(key) > 0}
-    assert expiring == {"receipt", "minute"}
+    assert expiring == {"receipt", "activity"}

@@ -12,7 +12,21 @@ ENDED = {"complete", "cancelled", "dead"}
 COUNTERS = ("seq", "page", "claims", "position", "pending", "running", "kept")
 # Keys that belong to no job.
 STANDING = {
-    *("meta", "counts", "totals", "minute", "events", "audit", "receipt", "mark", "queues", "buckets", "batches"),
+    *(
+        "meta",
+        "counts",
+        "totals",
+        "minute",
+        "activity",
+        "rollups",
+        "events",
+        "audit",
+        "receipt",
+        "mark",
+        "queues",
+        "buckets",
+        "batches",
+    ),
     *("offers", "starved", "workers", "worker", "signal", "wake", "work", "edges", "windows", "unique", "cancels"),
     *("waiters", "timekeepers", "schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs", "replies"),
 }
