@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +17,8 @@ Reader = Callable[[Any], Any]
 
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _MAX_WORD = 100
+MAX_ITEMS = 10_000
+"""In any list or mapping that is not the user's own data."""
 
 
 class Malformed(InvalidRequest):
@@ -92,10 +94,16 @@ def _one_of(choice: Choice) -> Reader:
     return read
 
 
+def _check_count(items: Sized) -> None:
+    if len(items) > MAX_ITEMS:
+        raise Malformed(f"may hold {MAX_ITEMS:,} entries, not {len(items):,}")
+
+
 def _each(read_item: Reader) -> Reader:
     def read(value: object) -> tuple[object, ...]:
         if not isinstance(value, list):
             raise _expected("an array", value)
+        _check_count(value)
         items: list[object] = []
         try:
             for item in value:
@@ -111,6 +119,7 @@ def _by_name(read_item: Reader) -> Reader:
     def read(value: object) -> dict[str, object]:
         if not isinstance(value, dict):
             raise _expected("an object", value)
+        _check_count(value)
         items = {}
         for name, item in value.items():
             try:

@@ -15,6 +15,7 @@ from flexiq_redis.api.answers import (
     Outcomes,
 )
 from flexiq_redis.api.authorization import Access, Place, Touches
+from flexiq_redis.api.decoding import MAX_ITEMS
 from flexiq_redis.api.options import Call, JobParams
 from flexiq_redis.api.registry import Params, Scope, operation
 from flexiq_redis.model.codec import Codec, is_sealed
@@ -37,7 +38,6 @@ from flexiq_redis.store.jobs import ping
 from flexiq_redis.store.plan import Plan, call
 from flexiq_redis.store.templates import Template
 
-MAX_MANY = 10_000
 _ENVELOPE_BYTES = 64
 _READ_STEP = 100
 
@@ -154,7 +154,7 @@ def enqueue_one(queue: Queue, params: NewJob) -> Plan[Enqueued]:
     return Enqueued(job=job, deduplicated=handle.deduplicated)
 
 
-@operation("enqueue.transaction", "POST", "/v1/jobs:transaction", Scope.PRODUCE)
+@operation("enqueue.transaction", "POST", "/v1/jobs:transaction", Scope.PRODUCE, max_jobs=MAX_JOBS)
 def enqueue_transaction(queue: Queue, params: NewJobs) -> Plan[JobList]:
     """Enqueue up to 1,000 jobs, all or none."""
     if not 0 < len(params.jobs) <= MAX_JOBS:
@@ -168,7 +168,7 @@ def enqueue_transaction(queue: Queue, params: NewJobs) -> Plan[JobList]:
     return JobList(jobs=[job.but(deduplicated=index in stored_already) for index, job in enumerate(jobs)])
 
 
-@operation("enqueue.many", "POST", "/v1/jobs:batch", Scope.PRODUCE)
+@operation("enqueue.many", "POST", "/v1/jobs:batch", Scope.PRODUCE, max_jobs=MAX_ITEMS)
 def enqueue_many(queue: Queue, params: NewJobs) -> Plan[Outcomes]:
     """Enqueue up to 10,000 jobs, in order. A malformed one leaves nothing written.
 
@@ -176,8 +176,6 @@ def enqueue_many(queue: Queue, params: NewJobs) -> Plan[Outcomes]:
     an id and an error is a job that Redis may have: its answer was lost, or it was not confirmed as durable.
     With no jobs, it checks that Redis answers.
     """
-    if len(params.jobs) > MAX_MANY:
-        raise InvalidRequest(f"one request may hold {MAX_MANY} jobs, not {len(params.jobs)}")
     if not params.jobs:
         yield from ping()
     outcomes: list[Outcome] = []

@@ -82,6 +82,8 @@ class Operation:
     changes: bool
     """Whether it is an operator's change, which a read-only server refuses."""
     streams: bool
+    max_jobs: int | None
+    """Of a batch, whose only parameter is its jobs. A door can count them before it parses the request."""
     params: type[Params]
     answer: type[Message]
     """If it streams, what each item is."""
@@ -109,6 +111,7 @@ def operation(
     path: str,
     *scopes: Scope,
     changes: bool = False,
+    max_jobs: int | None = None,
     streams: type[Message] | None = None,
 ) -> Callable[[H], H]:
     """Registers a handler. Its annotations say what it takes and answers; one that `streams` names its items here."""
@@ -121,6 +124,7 @@ def operation(
             path=path,
             scopes=scopes,
             changes=changes,
+            max_jobs=max_jobs,
             streams=streams is not None,
             params=hints["params"],
             answer=streams or get_args(hints["return"])[-1],

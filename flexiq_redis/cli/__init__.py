@@ -127,10 +127,15 @@ class Root(Group):
             if session.debug:
                 for line in traceback.format_exc().splitlines():
                     note(line)
-            known = isinstance(error, FlexiqError)
-            complain(error if isinstance(error, FlexiqError) else FlexiqError(f"{type(error).__name__}: {error}"))
-            if not known and not session.debug:
-                note("  --debug shows the traceback")
+            if isinstance(error, FlexiqError):
+                complain(error)
+            elif isinstance(error, MemoryError):
+                error.__traceback__ = None  # its frames hold what filled the memory
+                note("error: this command ran out of memory; give it less input at a time, or more memory")
+            else:
+                complain(FlexiqError(f"{type(error).__name__}: {error}"))
+                if not session.debug:
+                    note("  --debug shows the traceback")
             sys.exit(2 if isinstance(error, InvalidRequest) else 1)
         finally:
             session.close()

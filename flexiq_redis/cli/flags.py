@@ -11,11 +11,17 @@ import click
 from click.shell_completion import CompletionItem
 
 from flexiq_redis.cli.session import Session
-from flexiq_redis.model.errors import FlexiqError, InvalidRequest
+from flexiq_redis.model.codec import MAX_BYTES
+from flexiq_redis.model.errors import FlexiqError, InvalidRequest, PayloadTooLarge
+from flexiq_redis.model.files import read_within
 from flexiq_redis.model.units import MAX_DURATION_MS, Rate, parse_duration, parse_instant, parse_size
 
 Function = Callable[..., None]
 Decorator = Callable[[Function], Function]
+
+MAX_JSON = 64 * 2**20
+"""For a file or a line. It leaves room for the largest payload with indentation."""
+_BY_REFERENCE = "store the data elsewhere and pass a reference to it"
 
 STATUSES = (
     *("pending", "running", "complete", "failed", "dead", "cancelled"),
@@ -68,21 +74,30 @@ def json_or_text(text: str) -> Any:
         return text
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, limit: int, advice: str = "") -> str:
     """A file, or with `-` standard input."""
     try:
         with click.open_file(path, "rb") as file:
-            return str(file.read(), "utf-8-sig")
+            return read_within(file, "standard input" if path == "-" else path, limit, advice)
     except OSError as error:
         raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InvalidRequest(f"{path} is not UTF-8 (see byte {error.start + 1}); save it as UTF-8") from None
+
+
+def check_size(text: str, name: str, limit: int) -> None:
+    """Refuses JSON that is above the limit even without its white space and escapes.
+
+    Parsed, it could take twenty times the memory.
+    """
+    if len(text) > limit and len(text) - sum(map(text.count, " \t\r\n\\")) - 4 * text.count("\\u") > limit:
+        raise PayloadTooLarge(f"{name} is above the limit of {limit:,} bytes; {_BY_REFERENCE}")
 
 
 def json_from(source: str) -> Any:
     """JSON written out, in the file `@path`, or with `-` on standard input."""
     from_file = source == "-" or source.startswith("@")
-    text = read_text(source.removeprefix("@")) if from_file else source
+    text = read_text(source.removeprefix("@"), MAX_JSON, _BY_REFERENCE) if from_file else source
+    if not click.get_current_context().ensure_object(Session).app:  # an app may allow more
+        check_size(text, "the payload", MAX_BYTES)
     try:
         return read_json(text)
     except ValueError as error:

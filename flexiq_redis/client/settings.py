@@ -8,6 +8,7 @@ from typing import Self
 import orjson
 
 from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.files import SETTINGS_BYTES, read_within
 
 DEFAULT_URL = "redis://localhost:6379/0"
 DEFAULT_NAMESPACE = "default"
@@ -29,10 +30,11 @@ def config_path() -> Path:
 def read_config() -> dict[str, str]:
     path = config_path()
     try:
-        stored = orjson.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            stored = orjson.loads(read_within(file, "it", SETTINGS_BYTES))
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, InvalidRequest) as error:
         raise InvalidRequest(f"cannot read the config file {path}: {error}") from None
     if not isinstance(stored, dict) or not all(isinstance(value, str) for value in stored.values()):
         raise InvalidRequest(f"the config file {path} must hold a JSON object of strings")

@@ -27,25 +27,35 @@ MAX_BYTES = 16 * 1024 * 1024
 
 _TAGGED = b"~"
 _STRINGS = (str, bytes, bytearray, memoryview)
-_ATOMS = frozenset({str, int, bool, type(None)})
+_ATOMS = frozenset({int, bool, type(None)})
 # An integer past 64 bits takes at least 20 characters, counting its sign.
 _DIGITS_TO_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
 _LONG_NUMBER = b"0" * 20
 
 
-def _is_plain(items: Iterable[Any], depth: int) -> bool:
+def _too_large(subject: str, size: int, limit: int) -> PayloadTooLarge:
+    return PayloadTooLarge(
+        f"{subject} {size:,} bytes, above the limit of {limit:,}; store the data elsewhere and pass a reference to it"
+    )
+
+
+def _is_plain(items: Iterable[Any], depth: int, limit: int) -> bool:
     """Whether orjson writes these exactly, or raises, as it does for odd keys, surrogates and big ints."""
     for item in items:
         cls = type(item)
-        if cls in _ATOMS:
+        if cls is str:
+            # orjson reserves eight times a text's length, and crashes the process if it cannot have that.
+            if len(item) > limit:
+                raise _too_large("one text takes at least", len(item), limit)
+        elif cls in _ATOMS:
             continue
-        if cls is float:
+        elif cls is float:
             if item - item:  # NaN, unless the item is finite
                 return False
         elif cls is dict:
-            if not (depth and _is_plain(item.values(), depth - 1)):
+            if not (depth and _is_plain(item.values(), depth - 1, limit)):
                 return False
-        elif not (cls is list and depth and _is_plain(item, depth - 1)):
+        elif not (cls is list and depth and _is_plain(item, depth - 1, limit)):
             return False
     return True
 
@@ -154,18 +164,18 @@ class Codec:
     def encode_call(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> bytes:
         # What orjson returns keeps 4 KiB or more allocated however short it is, so every path copies it.
         data = None
-        if (type(args) is tuple or type(args) is list) and _is_plain(args, MAX_DEPTH):
+        if (type(args) is tuple or type(args) is list) and _is_plain(args, MAX_DEPTH, self.max_bytes):
             try:
                 if kwargs is None or (type(kwargs) is dict and not kwargs):
                     data = b"[%b]" % dumps(args)
-                elif type(kwargs) is dict and _is_plain(kwargs.values(), MAX_DEPTH):
+                elif type(kwargs) is dict and _is_plain(kwargs.values(), MAX_DEPTH, self.max_bytes):
                     data = b"[%b,%b]" % (dumps(args), dumps(kwargs))
             except JSONEncodeError:
                 pass
         if data is None:
             data = _TAGGED + dumps(_pack_call(Packer(self._registry), args, kwargs))
         if len(data) > self.max_bytes:
-            raise self._too_large("the arguments take", data)
+            raise _too_large("the arguments take", len(data), self.max_bytes)
         return data if self.keyring is None else self.keyring.seal(data)
 
     def decode_call(self, data: bytes) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -180,13 +190,13 @@ class Codec:
         if value is None:
             return b""
         try:
-            data = memoryview(dumps(value)).tobytes() if _is_plain((value,), MAX_DEPTH) else None
+            data = memoryview(dumps(value)).tobytes() if _is_plain((value,), MAX_DEPTH, self.max_bytes) else None
         except JSONEncodeError:
             data = None
         if data is None:
             data = _TAGGED + dumps(_pack(Packer(self._registry), value, "the value", "value"))
         if len(data) > self.max_bytes:
-            raise self._too_large("the value takes", data)
+            raise _too_large("the value takes", len(data), self.max_bytes)
         return self.seal(data)
 
     def decode_value(self, data: bytes, *, whole: bool = True) -> Any:
@@ -235,9 +245,3 @@ class Codec:
         data = tagged.canonical_json(_pack_call(Packer(self._registry, ordered=True), args, kwargs))
         digest = hashlib.sha256(data).hexdigest() if self.keyring is None else self.keyring.digest(data)
         return digest[:32]
-
-    def _too_large(self, subject: str, data: bytes) -> PayloadTooLarge:
-        return PayloadTooLarge(
-            f"{subject} {len(data):,} bytes, above the limit of {self.max_bytes:,}; "
-            "store the data elsewhere and pass a reference to it"
-        )

@@ -68,7 +68,7 @@ def test_a_transactions_entries_can_depend_on_each_other(write):
         ('[{"type": "a"}]'.encode("utf-16"), 2, "not UTF-8"),
         ("\ufeff\n", 2, "is empty"),
         ("[]", 2, "1 to 1000 jobs"),
-        (json.dumps([{"type": "a"}] * 1001), 2, "not 1001"),
+        (json.dumps([{"type": "a"}] * 1001), 2, "more than the 1,000"),
         ('[{"type": "a", "unique_key": "k"}, {"type": "b", "unique_key": "k"}]', 1, "entry 2"),
     ],
     ids=range(13),

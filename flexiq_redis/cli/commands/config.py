@@ -16,6 +16,7 @@ from flexiq_redis.cli.flags import read_text
 from flexiq_redis.cli.rendering.output import note, say
 from flexiq_redis.cli.session import Server, Session
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest
+from flexiq_redis.model.files import SETTINGS_BYTES
 
 _BLOB = "flexiq1_"
 _KEYS = {"url", "namespace", *(field.name for field in fields(Server))}
@@ -72,7 +73,7 @@ def init(session: Session, blob: str | None, no_check: bool) -> None:
     if blob is not None:
         if session.url or session.endpoint or session.app:
             raise click.UsageError("--from names the connection, so it cannot go with --url, --endpoint or --app")
-        for name, value in _read_blob(read_text("-") if blob == "-" else blob).items():
+        for name, value in _read_blob(read_text("-", SETTINGS_BYTES) if blob == "-" else blob).items():
             setattr(session, name, getattr(session, name) or value)
     stored = _connection(session)
     if not no_check:

@@ -9,13 +9,15 @@ from dataclasses import fields
 
 from flexiq_redis.api.decoding import Malformed, parse
 from flexiq_redis.api.enqueue import Drafter, NewJob
+from flexiq_redis.api.entry_count import EntryCount
 from flexiq_redis.api.wire import Document, camel
 from flexiq_redis.cli.commands.enqueue import split_payload
-from flexiq_redis.cli.flags import read_json, read_text
+from flexiq_redis.cli.flags import MAX_JSON, check_size, read_json, read_text
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.queue import Queue
+from flexiq_redis.store.enqueue import MAX_JOBS
 
-MAX_LINE = 64 * 2**20
+_OPTIONS_BYTES = 2**20
 _BLOCK_BYTES = 256 * 2**10
 
 _OTHER_NAMES = {
@@ -30,6 +32,8 @@ _OTHER_NAMES = {
 _OWN_NAMES = {field.name: camel(field.name) for field in fields(NewJob)}
 _KEYS = _OTHER_NAMES | _OWN_NAMES | {key: key for key in _OWN_NAMES.values()}
 _COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
+_ARRAY = re.compile(r"\s*\[")
+_USE_LINES = "for JSON Lines, and any number of jobs, use enqueue-many"
 _NO_ENTRY = re.compile(r"\s*(?://|$)")
 
 
@@ -65,6 +69,7 @@ class Entries:
     def __init__(self, source: str, defaults: Document, max_payload: int) -> None:
         self.source = "standard input" if source == "-" else source
         self._path, self._defaults = source, defaults
+        self._max_entry = max_payload + _OPTIONS_BYTES
         # A Queue of its own, as an app's hooks must not hear of jobs that are only being checked.
         self._drafter = Drafter(Queue(max_payload=max_payload))
 
@@ -80,15 +85,18 @@ class Entries:
         return job
 
     def from_array(self) -> list[Document]:
-        if not (text := _COMMENT_LINE.sub("", read_text(self._path))).strip():
+        text = _COMMENT_LINE.sub("", read_text(self._path, MAX_JSON, _USE_LINES))
+        if not text or text.isspace():
             raise InvalidRequest(f"{self.source} is empty")
+        if not _ARRAY.match(text):
+            raise InvalidRequest(f"{self.source} must hold a JSON array of jobs; {_USE_LINES}")
+        if EntryCount(MAX_JOBS, depth=1).exceeded_by(text.encode()):
+            raise InvalidRequest(f"{self.source} has more than the {MAX_JOBS:,} jobs of a transaction; {_USE_LINES}")
         try:
             entries = read_json(text)
         except ValueError as error:
-            hint = "; for JSON Lines use enqueue-many" if str(error).startswith("Extra data") else ""
+            hint = f"; {_USE_LINES}" if str(error).startswith("Extra data") else ""
             raise InvalidRequest(f"{self.source} is not valid JSON: {error}{hint}") from None
-        if not isinstance(entries, list):
-            raise InvalidRequest(f"{self.source} must hold a JSON array of jobs")
         jobs: list[Document] = []
         try:
             for entry in entries:
@@ -99,6 +107,9 @@ class Entries:
 
     def from_line(self, number: int, line: str, *, check: bool) -> Document:
         try:
+            if _ARRAY.match(line):
+                raise InvalidRequest("an entry must be an object; each line holds one job, and enqueue-tx reads arrays")
+            check_size(line, "it", self._max_entry)
             line.encode()
             return self._job(read_json(line), check=check)
         except InvalidRequest as error:
@@ -109,21 +120,20 @@ class Entries:
             problem = f"it is not valid JSON ({error.msg}: column {error.colno})"
         except ValueError as error:
             problem = str(error)
-        hint = "; each line holds one job, and enqueue-tx reads arrays" if line.lstrip().startswith("[") else ""
-        raise InvalidRequest(f"{self.source}, line {number}: {problem}{hint}")
+        raise InvalidRequest(f"{self.source}, line {number}: {problem}")
 
     def lines(self, file: io.BufferedIOBase) -> Iterator[tuple[int, list[tuple[int, str]]]]:
         """The bytes read, and the numbered lines that they complete. A slow pipe's lines come as they are written."""
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("surrogateescape"), True)
-        unfinished, first, ended = io.StringIO(), 1, False
+        unfinished, length, first, ended = list[str](), 0, 1, False
         while not ended:
             block = file.read1(_BLOCK_BYTES)
             ended = not block
             *whole, rest = (decoder.decode(block, ended) + "\n" * ended).split("\n")
             if whole:
-                whole[0], unfinished = unfinished.getvalue() + whole[0], io.StringIO()
-            unfinished.write(rest)
-            if unfinished.tell() > MAX_LINE:
-                raise InvalidRequest(f"{self.source}, line {first}: it is longer than {MAX_LINE >> 20} MiB")
+                whole[0], unfinished, length = "".join([*unfinished, whole[0]]), [], 0
+            unfinished.append(rest)
+            if (length := length + len(rest)) > MAX_JSON:
+                raise InvalidRequest(f"{self.source}, line {first}: it is longer than {MAX_JSON >> 20} MiB")
             yield len(block), [(number, line) for number, line in enumerate(whole, first) if not _NO_ENTRY.match(line)]
             first += len(whole)

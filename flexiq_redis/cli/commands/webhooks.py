@@ -12,6 +12,7 @@ from flexiq_redis.cli.rendering.listing import jsonl_option, show_rows
 from flexiq_redis.cli.rendering.output import Column, clip, duration, note, print_table, say, word
 from flexiq_redis.cli.session import Session
 from flexiq_redis.model.errors import InvalidRequest
+from flexiq_redis.model.files import SETTINGS_BYTES
 
 _ADD = 'webhooks add billing https://hooks.example.com/tasks --queue billing=2 --queue default --secret "$SECRET"'
 
@@ -79,7 +80,7 @@ def add(
     Every running 'flexiq-redis serve' then sends it jobs as signed JSON-RPC calls.
     """
     if secret_file is not None:
-        secret += tuple(filter(None, map(str.strip, read_text(secret_file).splitlines())))
+        secret += tuple(filter(None, map(str.strip, read_text(secret_file, SETTINGS_BYTES).splitlines())))
     if not secret:
         raise click.UsageError("give --secret, or a --secret-file that holds one")
     answer = session.call("webhooks.add", url=address, queues=queue, secrets=secret, batch_types=batch_type, **options)

@@ -19,6 +19,7 @@ from flexiq_redis.cli.rendering.output import Column, clip, note, print_fields, 
 from flexiq_redis.cli.rendering.views import as_json
 from flexiq_redis.cli.session import Session
 from flexiq_redis.cli.waiting import stretches, wait_options
+from flexiq_redis.features.workflows import reader
 from flexiq_redis.features.workflows.values import RunFailed
 from flexiq_redis.model.errors import InvalidRequest, ResultTimeout
 
@@ -129,7 +130,7 @@ def follow_run(session: Session, run_id: str, until: Callable[[], bool]) -> None
 @click.option("-f", "--file", required=True, metavar="FILE|-", help="The YAML definition.")
 def create(session: Session, file: str) -> None:
     """Check and store a version of a workflow."""
-    text = read_text(file)
+    text = read_text(file, reader.MAX_BYTES)
     try:
         answer = session.call("workflows.create", definition=text)
     except InvalidRequest as error:

@@ -13,6 +13,7 @@ from flexiq_redis.features.workflows.run import Run
 from flexiq_redis.features.workflows.values import RUN_PREFIX, RunInfo, RunStatus, Workflow, WorkflowVersions
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest, KeyMissing
+from flexiq_redis.model.files import read_within
 from flexiq_redis.model.ids import new_id
 from flexiq_redis.model.job import Page
 from flexiq_redis.store.plan import Plan
@@ -23,10 +24,10 @@ _MAX_WINDOWS = 20
 
 def _read_file(path: PathLike[str]) -> str:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return file.read(reader.MAX_BYTES + 1)
-    except (OSError, UnicodeDecodeError) as error:
-        raise InvalidRequest(f"cannot read {path} as UTF-8 text: {error}") from None
+        with open(path, "rb") as file:
+            return read_within(file, str(path), reader.MAX_BYTES)
+    except OSError as error:
+        raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
 
 
 def _status(word: str) -> RunStatus:

@@ -9,19 +9,21 @@ from starlette.types import Receive, Scope, Send
 
 from flexiq_redis.api.decoding import from_query
 from flexiq_redis.api.idempotency import Idempotency
-from flexiq_redis.api.message import fields_of
+from flexiq_redis.api.message import Scalar, fields_of
 from flexiq_redis.api.registry import Operation, operations
 from flexiq_redis.api.wire import Document
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.server.http.call import Call
 from flexiq_redis.server.http.login import credential
-from flexiq_redis.server.http.messages import read_object
+from flexiq_redis.server.http.messages import MAX_BODY, MAX_PLAIN_BODY, read_object
 from flexiq_redis.server.state import Server
 
 
 class Endpoint:
     def __init__(self, server: Server, operation: Operation) -> None:
         self._server, self._operation = server, operation
+        carries_payload = operation.max_jobs or any(one.kind == Scalar(bytes) for one in fields_of(operation.params))
+        self._max_body = MAX_BODY if carries_payload else MAX_PLAIN_BODY
         self._resumable = operation.streams and any(one.key == "after" for one in fields_of(operation.params))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -45,12 +47,12 @@ class Endpoint:
         operation = self._operation
         if operation.method in ("GET", "DELETE"):
             given = from_query(operation.params, request.query_params.multi_items())
-            if operation.method == "DELETE" and await read_object(request):
+            if operation.method == "DELETE" and await read_object(request, self._max_body):
                 raise InvalidRequest("DELETE takes its parameters in the query, not in a body")
         elif request.scope["query_string"]:
             raise InvalidRequest(f"{operation.method} takes its parameters in a JSON body, not in the query")
         else:
-            given = await read_object(request)
+            given = await read_object(request, self._max_body, operation.max_jobs)
         if self._resumable and (position := request.headers.get("last-event-id")):
             given["after"] = position
         for key, value in request.path_params.items():

@@ -9,12 +9,15 @@ from starlette.responses import Response
 
 from flexiq_redis.api.answers import Error, Refusal
 from flexiq_redis.api.encoding import encode
+from flexiq_redis.api.entry_count import EntryCount
 from flexiq_redis.api.wire import Document
 from flexiq_redis.model.codec import Codec
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, PayloadTooLarge, UndecodablePayload
 
 MAX_BODY = 32 * 1024 * 1024
 """Room for the largest payload in base64."""
+MAX_PLAIN_BODY = 2 * 1024 * 1024
+"""For a request that carries no payload. Room for the largest workflow definition, however it is escaped."""
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 _STATUSES = {
@@ -42,16 +45,19 @@ def header(request: Request, name: bytes) -> str:
     return ""
 
 
-async def read_object(request: Request, limit: int = MAX_BODY) -> Document:
+async def read_object(request: Request, limit: int, max_jobs: int | None = None) -> Document:
     """The body, whatever its Content-Type says. None at all is an empty object."""
     chunks, size, more = [], 0, True
     declared = int(header(request, b"content-length") or 0)
+    jobs = EntryCount(max_jobs, depth=2) if max_jobs else None
     while more and max(declared, size) <= limit:
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunks.append(message.get("body", b""))
         size, more = size + len(chunks[-1]), message.get("more_body", False)
+        if jobs and jobs.exceeded_by(chunks[-1]):
+            raise InvalidRequest(f"this request may hold {jobs.most:,} jobs, and has more; nothing was enqueued")
     if max(declared, size) > limit:
         raise PayloadTooLarge(f"the body is above the limit of {limit:,} bytes")
     text = b"".join(chunks).removeprefix(BOM_UTF8).lstrip() or b"{}"
