@@ -104,13 +104,13 @@ class QueueTail:
         self, queues: Sequence[str] | None, types: Iterable[str] | None, after: int | None, notices: bool
     ) -> None:
         self.selection, self._notices = Selection.of(queues, types), notices
-        self._start = None if after is None else Place(names.whole(after, "position", 0, 2**53))
+        self.start = None if after is None else Place(names.whole(after, "position", 0, 2**53))
 
     def mark(self) -> Plan[Place]:
         """Fixes where the tail begins."""
-        if self._start is None:
-            self._start = (yield from events.read(None)).latest
-        return self._start
+        if self.start is None:
+            self.start = (yield from events.read(None)).latest
+        return self.start
 
     def _chosen(self, step: object) -> object:
         if not isinstance(step, Emit):

@@ -125,9 +125,12 @@ def test_streams_carry_on_after_lost_writes(follow, queue, server):
     job = queue.enqueue("a")
     assert story(stream, 1) == [job.id]
     client.delete(*(key for key in client.scan_iter() if "tokens" not in str(key)))
+    newer = follow()  # before the server has noticed, as a rule
+    first = queue.enqueue("a")
     assert story(stream, 1) == ["gap"]
     job = queue.enqueue("a")
-    assert story(stream, 1) == [job.id]
+    assert job.id in (one.get("jobId") for one in documents(stream))
+    assert story(newer, 2) == [first.id, job.id]
 
 
 def test_redis_is_read_only_while_a_stream_is_open(served, queue, monkeypatch):

@@ -8,7 +8,7 @@ from flexiq_redis.model.job import Notice
 from flexiq_redis.server.streams.feeds import Feed, Feeds
 from flexiq_redis.server.streams.rendering import Item, Renderings
 from flexiq_redis.server.streams.turns import Turns
-from flexiq_redis.store.events import Place
+from flexiq_redis.store.events import Place, end_of
 from flexiq_redis.store.plan import Emit
 from flexiq_redis.transport.runner import Transport
 from flexiq_redis.transport.stepper import Stepper
@@ -19,7 +19,7 @@ _CHECK_SECONDS = 0.5
 class Broadcast:
     def __init__(self, transport: Transport, place: Place) -> None:
         self.feeds, self.turns, self.renderings = Feeds(), Turns(), Renderings()
-        self.position = place.position
+        self.place = place
         """The feeds have been given everything up to here."""
         self.error: Exception | None = None
         """Why it reads no more. Its streams end with this."""
@@ -44,9 +44,9 @@ class Broadcast:
 
     def _add(self, items: Sequence[Item]) -> None:
         if not isinstance(last := items[-1], Notice):
-            self.position = last[0]
+            self.place = end_of(last)
         elif last.kind == "gap":
-            self.position = last.position
+            self.place = Place(last.position)
         self._wake(self.feeds.add(items))
 
     def _wake(self, feeds: Iterable[Feed]) -> None:

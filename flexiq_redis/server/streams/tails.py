@@ -59,7 +59,7 @@ class _Stream:
         feed = self._feed
         if self._next < feed.first:
             self._next = feed.end
-            yield Notice("gap", _TOO_SLOW, position=self._broadcast.position)
+            yield Notice("gap", _TOO_SLOW, position=self._broadcast.place.position)
         while self._next < feed.end:
             self._next += 1
             yield feed.items[self._next - 1]
@@ -79,7 +79,7 @@ class _Stream:
 
     def follow(self, place: Place, *, resumed: bool) -> Plan[None]:
         broadcast, feed = self._broadcast, self._feed
-        fed_from, news = broadcast.position, Turn(feed.waiters.append)
+        fed_from, news = broadcast.place.position, Turn(feed.waiters.append)
         yield Emit([Rendered(text=render(Notice("following", position=place.position), None), queues=())])
         if resumed or place.position < fed_from:
             yield from self._catch_up(place, fed_from)
@@ -96,15 +96,16 @@ class SharedTails:
 
     def tail(self, queue: Queue, params: Tail) -> Plan[None]:
         """Stands in for the operation's handler, on an event loop."""
-        tail = params.tail()
-        place = yield from tail.mark()
-        # Never from a caller's position: one that is old or wrong would hold up, or break, everyone's stream.
-        latest = place if params.after is None else (yield from events.read(None)).latest
-        if (broadcast := self._broadcast) is None or broadcast.error:
+        tail, running = params.tail(), self._broadcast
+        latest, astray, _ = yield from events.read(running.place if running else None)
+        broadcast = self._broadcast
+        # One that has yet to notice lost writes would skip this stream's first events.
+        if broadcast is None or broadcast.error or (astray and broadcast is running):
             broadcast = self._broadcast = Broadcast(self._transport, latest)
+        place = tail.start or latest
         feed = broadcast.feeds.join(tail.selection)
         try:
-            yield from _Stream(broadcast, feed, place.position).follow(place, resumed=params.after is not None)
+            yield from _Stream(broadcast, feed, place.position).follow(place, resumed=tail.start is not None)
         finally:
             broadcast.feeds.leave(feed)
             if not broadcast.feeds.all:
