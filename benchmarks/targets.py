@@ -149,6 +149,16 @@ TARGETS = [
     Target("A 1,000-step chain: at most 2 ms a step", "chain.step", 2, True, unit="ms"),
     Target("Through one server: at least 2,000 single enqueues a second", "http.single", 2000, unit="a second"),
     Target("Through one server: at least 20,000 jobs a second in batches", "http.batch", 20_000, unit="a second"),
+    *(
+        Target(
+            f"1,000 streams of a {kind} drain: an enqueue within 3 times idle",
+            f"streams.{name}.ratio",
+            3,
+            True,
+            unit="times",
+        )
+        for name, kind in {"noop": "no-op", "io": "10 ms I/O"}.items()
+    ),
 ]
 
 

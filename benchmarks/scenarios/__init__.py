@@ -15,6 +15,7 @@ from benchmarks.scenarios import (
     pauses,
     proxied,
     scale,
+    streams,
     sustained,
     waiting,
 )
@@ -62,6 +63,12 @@ SCENARIOS = {
     "keys": Scenario("Drain over concurrency keys, jobs/s", scale.run_keys, scale.KEYS),
     "pauses": Scenario("The longest wait of a PING, ms", pauses.run, pauses.COLUMNS),
     "http": Scenario("Enqueue through one server process, jobs/s", http.run, http.COLUMNS),
+    "streams": Scenario(
+        "An enqueue through a server with event streams, median ms",
+        streams.run,
+        streams.COLUMNS,
+        variants=streams.VARIANTS,
+    ),
     "features": Scenario(
         "Features, µs an item, dearest first",
         features.run,

@@ -23,8 +23,8 @@ _LOADS = {
 }
 
 
-def request(path: str, jobs: int, secret: str) -> bytes:
-    job = {"taskName": "noop_sync", "args": [100_000]}
+def request(path: str, jobs: int, secret: str, **options: str) -> bytes:
+    job = {"taskName": "noop_sync", "args": [100_000], **options}
     body = json.dumps(job if jobs == 1 else {"jobs": [job] * jobs})
     head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {secret}\r\nContent-Length: {len(body)}"
     return f"{head}\r\nContent-Type: application/json\r\n\r\n{body}".encode()
@@ -37,6 +37,15 @@ def _is_whole(response: bytearray) -> bool:
     if not head.startswith(b"HTTP/1.1 200"):
         raise ConnectionError(f"the server refused: {body[:200].decode()}")
     return True
+
+
+def exchange(sock: socket.socket, message: bytes) -> None:
+    sock.sendall(message)
+    response = bytearray()
+    while not _is_whole(response):
+        if not (data := sock.recv(1 << 16)):
+            raise ConnectionError("the server hung up")
+        response += data
 
 
 def load(port: int, message: bytes, connections: int, seconds: float) -> tuple[int, float]:
