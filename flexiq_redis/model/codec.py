@@ -31,6 +31,8 @@ _ATOMS = frozenset({int, bool, type(None)})
 # An integer past 64 bits takes at least 20 characters, counting its sign.
 _DIGITS_TO_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
 _LONG_NUMBER = b"0" * 20
+_BYTES_AN_ITEM = 1024
+"""Where items are longer than this, looking at each is much quicker than searching the text."""
 
 
 def _too_large(subject: str, size: int, limit: int) -> PayloadTooLarge:
@@ -60,10 +62,25 @@ def _is_plain(items: Iterable[Any], depth: int, limit: int) -> bool:
     return True
 
 
+def _may_be_rounded(value: Any, patience: int) -> bool:
+    """Whether it holds a float that is past 64 bits, or more than `patience` items."""
+    items = [value]
+    for item in items:
+        if (cls := type(item)) is float and abs(item) >= 2**63:
+            return True
+        if cls is list or cls is dict:
+            if len(items) + len(item) > patience:
+                return True
+            items += item.values() if cls is dict else item
+    return False
+
+
 def _parse_plain(data: bytes) -> Any:
     try:
         value = loads(data)
         # orjson reads an integer past 64 bits as a float. We tag those, but other producers may not.
+        if len(data) >= _BYTES_AN_ITEM * 16 and not _may_be_rounded(value, len(data) // _BYTES_AN_ITEM):
+            return value
         if len(data) >= 20 and data.translate(_DIGITS_TO_ZERO).find(_LONG_NUMBER) >= 0:
             return json.loads(data)
     except (JSONDecodeError, RecursionError) as error:

@@ -157,6 +157,13 @@ def test_another_producers_big_integers_stay_exact():
     assert codec.readable_value(b"[18446744073709551617]") == ["18446744073709551617"]
 
 
+@pytest.mark.parametrize("number", [2**64 + 1, -(2**63) - 1, 1e30, 7])
+@pytest.mark.parametrize("filler", ["x" * 100_000, [0] * 50_000], ids=["one long item", "many short ones"])
+def test_another_producers_numbers_stay_exact_in_a_large_payload(number, filler):
+    value = [filler, {"deep": [number]}]
+    assert exact(codec.decode_value(json.dumps(value).encode())) == exact(value)
+
+
 def test_str_subclasses_arrive_as_str():
     class Loud(str):
         def __str__(self):
