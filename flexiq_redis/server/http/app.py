@@ -1,7 +1,7 @@
 """The Starlette application."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotFound
@@ -66,17 +66,36 @@ async def _crashed(request: Request, error: Exception) -> Response:
 
 
 class _Shortcut:
-    """Takes a single enqueue past the router and its layers, which would add a tenth to its cost."""
+    """Takes an operation past the router and its layers. Trying each route in turn would add a quarter to its cost."""
 
-    def __init__(self, app: ASGIApp, enqueue: Route) -> None:
-        self._app, self._enqueue = app, enqueue
+    def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute]) -> None:
+        self._app = app
+        self._fixed: dict[tuple[str, str], Route] = {}
+        self._patterns: list[tuple[str, Route]] = []
+        """In the router's order, each with what comes before its first parameter."""
+        for route in routes:
+            if isinstance(route, Route) and isinstance(route.endpoint, endpoint.Endpoint):
+                if route.param_convertors:
+                    self._patterns.append((route.path.partition("{")[0], route))
+                else:
+                    self._fixed |= {(method, route.path): route for method in route.methods or ()}
+
+    def _match(self, scope: Scope) -> Route | None:
+        path = scope["path"]
+        if fixed := self._fixed.get((scope["method"], path)):
+            return fixed
+        for start, route in self._patterns:
+            if path.startswith(start) and (found := route.matches(scope))[0] is Match.FULL:
+                scope.update(found[1])
+                return route
+        return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST" or scope["path"] != self._enqueue.path:
+        if scope["type"] != "http" or (route := self._match(scope)) is None:
             return await self._app(scope, receive, send)
         with suppress(ClientDisconnect):
             try:
-                await self._enqueue.app(scope, receive, send)
+                await route.app(scope, receive, send)
             except FlexiqError as error:
                 await refusal(error)(scope, receive, send)
 
@@ -101,10 +120,9 @@ def create_app(server: Server) -> Starlette:
         return answer({"status": "ok"})
 
     routes = [Route("/healthz", health), *(route for source in ROUTES for route in source(server))]
-    (enqueue,) = (route for route in routes if isinstance(route, Route) and route.name == "enqueue.one")
     app = Starlette(
         routes=routes,
-        middleware=[Middleware(_Shortcut, enqueue)],
+        middleware=[Middleware(_Shortcut, routes)],
         exception_handlers={
             FlexiqError: _refused,
             HTTPException: _no_route,
