@@ -40,7 +40,7 @@ lint: .venv/has-dev ## Check style, types, Lua and the layers; needs luacheck
 bench: .venv/has-dev server ## Run the benchmarks; takes ARGS
 	.venv/bin/python -m benchmarks $(ARGS)
 
-chaos: .venv/has-dev server ## Run jobs through crashes and audit the outcome; takes ARGS
+chaos: .venv/has-dev server ## Run jobs through crashes, a full Redis and failovers; takes ARGS
 	.venv/bin/python -m tests.chaos $(ARGS)
 
 check-install: .venv/has-dev server ## Run a job from the wheel and from a git install

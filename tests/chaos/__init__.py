@@ -1,1 +1,1 @@
-"""Runs jobs through crashes, and audits the outcome from a ledger outside Redis."""
+"""Runs jobs through crashes, a full Redis and failovers, and audits the outcome from a ledger outside Redis."""

@@ -7,18 +7,27 @@ from pathlib import Path
 
 from tests.chaos.run import run
 
+SHARES = {"crashes": 2, "full": 1, "failover": 1}
+
 parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=sys.modules["tests.chaos"].__doc__)
-parser.add_argument("--jobs", type=int, default=200_000, help="how many to enqueue (default: 200000)")
+parser.add_argument("--jobs", type=int, default=200_000, help="how many to enqueue in all (default: 200000)")
+parser.add_argument("--only", choices=SHARES, help="give all the jobs to one scenario")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="repeats a run's jobs and faults")
 parser.add_argument("--no-faults", action="store_true", help="break nothing; then no job may run twice")
 options = parser.parse_args()
-if options.jobs < 100:
-    parser.error("--jobs must be at least 100")
+if options.jobs < 400:
+    parser.error("--jobs must be at least 400")
 
-folder = Path(tempfile.mkdtemp(prefix="flexiq-chaos-"))
-print(f"{options.jobs:,} jobs, seed {options.seed}", flush=True)
-report = run(folder, jobs=options.jobs, seed=options.seed, faults=not options.no_faults)
-print(report)
-if not report.passed:
-    sys.exit(f"FAILED; the ledger, the logs and Redis's data are in {folder}")
-shutil.rmtree(folder)
+shares, failed = {options.only: 1} if options.only else SHARES, []
+for scenario, share in shares.items():
+    jobs = options.jobs * share // sum(shares.values())
+    folder = Path(tempfile.mkdtemp(prefix=f"flexiq-chaos-{scenario}-"))
+    print(f"{scenario}: {jobs:,} jobs, seed {options.seed}, in {folder}", flush=True)
+    report = run(folder, scenario, jobs=jobs, seed=options.seed, faults=not options.no_faults)
+    print(report, end="\n\n", flush=True)
+    if report.passed:
+        shutil.rmtree(folder)
+    else:
+        failed.append(scenario)
+if failed:
+    sys.exit(f"FAILED: {', '.join(failed)}; the ledger and the logs are kept in the folders named above")

@@ -12,6 +12,10 @@ class Report:
     finished: int
     lost: list[str]
     """Gone from Redis, ended in the wrong way, or ended without having run to its end."""
+    results: int
+    """How many a caller waited for."""
+    lost_results: list[str]
+    """A waiter got a wrong one, an error or no answer; or a completed job is stored without its result."""
     stranded: list[str]
     """Still unfinished once healthy workers had stopped making progress."""
     early: list[str]
@@ -23,40 +27,47 @@ class Report:
 
     @property
     def passed(self):
-        return not (self.lost or self.stranded or self.early or (self.run_twice and not self.faults))
+        wrong = self.lost or self.lost_results or self.stranded or self.early
+        return not (wrong or (self.run_twice and not self.faults))
 
     def __str__(self):
         rows = {
             "accepted": self.accepted,
             "finished": self.finished,
             "lost": len(self.lost),
+            "results": self.results,
+            "lost results": len(self.lost_results),
             "stranded": len(self.stranded),
             "run early": len(self.early),
             "run twice": self.run_twice,
         }
         faults = ", ".join(f"{name} {count}" for name, count in sorted(self.faults.items())) or "none"
-        lines = [f"{name:<10}{count:>9,}" for name, count in rows.items()]
-        examples = [*self.lost[:5], *self.stranded[:5], *self.early[:5]]
-        return "\n".join([*lines, f"faults    {faults}", f"took      {self.seconds:.0f} s", *examples])
+        lines = [f"{name:<13}{count:>9,}" for name, count in rows.items()]
+        examples = [*self.lost[:5], *self.lost_results[:5], *self.stranded[:5], *self.early[:5]]
+        return "\n".join([*lines, f"faults       {faults}", f"took         {self.seconds:.0f} s", *examples])
 
 
-def audit(accepted, ledger, stored, faults, seconds):
+def audit(accepted, ledger, stored, answers, faults, seconds, *, trims=False):
+    """With `trims`, a job that was not meant to die may be gone, and then the ledger alone vouches for it."""
     starts, first = Counter(), {"start": {}, "end": {}}
     with ledger.open() as lines:
         for mark, number, attempt, at in map(str.split, lines):
             first[mark].setdefault(int(number), float(at))
             starts[int(number), attempt] += mark == "start"
     lost, stranded, early = [], [], []
+    lost_results = [f"lost result: {who!r} gave {got!r:.200}" for who, wanted, got in answers if got != wanted]
     for order in accepted:
-        state = stored[order.id].state if order.id in stored else "missing"
+        if_gone = order.fate if trims and order.fate != "dead" else "missing"
+        state = stored[order.id].state if order.id in stored else if_gone
         if order.id in stored and state not in ENDED:
             stranded.append(f"stranded: {stored[order.id]}")
         elif state != order.fate or (state != "cancelled" and order.number not in first["end"]):
             lost.append(f"lost: {order}, found as {stored.get(order.id)}")
-        allowed = first["end"].get(order.parent.number, float("inf")) if order.parent else order.not_before
+        elif order.returns and not trims and not stored[order.id].returned:
+            lost_results.append(f"lost result: {stored[order.id]}")
+        allowed = max([order.not_before, *(first["end"].get(parent.number, float("inf")) for parent in order.parents)])
         if order.number in first["start"] and (order.fate == "cancelled" or first["start"][order.number] < allowed):
             early.append(f"early: {order}")
     twice = len({number for (number, _), count in starts.items() if count > 1})
-    return Report(
-        len(accepted), len(accepted) - len(lost) - len(stranded), lost, stranded, early, twice, faults, seconds
-    )
+    finished = len(accepted) - len(lost) - len(stranded)
+    return Report(len(accepted), finished, lost, len(answers), lost_results, stranded, early, twice, faults, seconds)

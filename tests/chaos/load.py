@@ -3,8 +3,10 @@
 import itertools
 import time
 from dataclasses import dataclass
+from random import Random
 
-from flexiq_redis import JobSpec, RedisUnavailable
+from flexiq_redis import JobNotFound, JobSpec, NotDurable, RedisFull, RedisUnavailable, chain, chord, group
+from tests.chaos.waiters import Waiters
 
 MIX = {
     "quick": 62,
@@ -18,6 +20,10 @@ MIX = {
     "doomed": 1,
 }
 CHUNK = 100
+FLOW = 4
+"""The jobs in a flow. One flow follows each chunk."""
+HEAVY_QUEUE = "heavy"
+HEAVY_BYTES = 20_000
 
 
 @dataclass(slots=True)
@@ -25,45 +31,93 @@ class Order:
     number: int
     task: str
     not_before: float = 0
-    parent: "Order | None" = None
+    parents: "tuple[Order, ...]" = ()
     id: str = ""
 
     @property
     def fate(self):
-        if self.parent and self.parent.fate != "complete":
+        if any(parent.fate != "complete" for parent in self.parents):
             return "cancelled"
         return "dead" if self.task == "doomed" else "complete"
 
+    @property
+    def returns(self):
+        return self.task in ("slow", "add", "heavy")
+
 
 class Load:
-    def __init__(self, queue, random):
+    """A job whose enqueue raised is not counted as accepted, though it may run."""
+
+    def __init__(self, queue, seed, *, trims):
         self.accepted = []
+        self.waiters = Waiters()
         self._queue = queue
-        self._random = random
+        self._random = Random(seed)
         self._numbers = itertools.count()
+        self._recent = []
+        # A dependency that has been trimmed is refused.
+        self._refusals = (RedisUnavailable, NotDurable, *((RedisFull, JobNotFound) if trims else ()))
 
-    def fill(self, total):
-        """Enqueues until `total` have been accepted. A job whose enqueue raised is not counted."""
-        while (left := total - len(self.accepted)) > 0:
-            kinds = self._random.choices(list(MIX), list(MIX.values()), k=min(CHUNK, left))
-            drafts = [self._draft(kind) for kind in kinds]
-            # Plain jobs take a shorter way into Redis, singly or in bulk.
-            plain = [draft for draft, kind in zip(drafts, kinds, strict=True) if kind == "quick"]
-            for order, _ in plain[:5]:
-                self._accept([order], lambda order=order: [self._queue.enqueue("quick", [order.number])])
-            orders = [order for order, _ in plain[5:]]
-            self._accept(orders, lambda orders=orders: self._queue.enqueue_many("quick", [(o.number,) for o in orders]))
-            rest = [draft for draft, kind in zip(drafts, kinds, strict=True) if kind != "quick"]
-            self._accept([o for o, _ in rest], lambda rest=rest: self._queue.enqueue_many(None, [s for _, s in rest]))
+    def __enter__(self):
+        return self
 
-    def _accept(self, orders, enqueue):
+    def __exit__(self, *_):
+        self.waiters.close()
+
+    def fill(self, count, patience):
+        """Enqueues until `count` more have been accepted."""
+        since = time.monotonic()
+        while count > 0:
+            accepted = self._chunk(min(CHUNK, count))
+            accepted += self._flow() if count - accepted >= FLOW else 0
+            if accepted:
+                count, since = count - accepted, time.monotonic()
+            else:
+                assert time.monotonic() - since < patience, f"no job was accepted for {patience} s: {self._refusal!r}"
+                time.sleep(0.05)
+
+    def overfill(self):
+        """Enqueues heavy jobs, beyond the run's count, until Redis is full. Some have a waiter."""
+        while True:
+            order = Order(next(self._numbers), "heavy")
+            follow_up = Order(number := next(self._numbers), "quick", id=f"follow-up-{number}")
+            try:
+                job = self._queue.enqueue("heavy", [order.number, follow_up.number, "x" * HEAVY_BYTES])
+            except RedisFull:
+                return
+            order.id = job.id
+            self.accepted += order, follow_up
+            if order.number % 10 < 2:
+                self.waiters.expect(job, "x" * 2 * HEAVY_BYTES)
+
+    def _chunk(self, size):
+        kinds = self._random.choices(list(MIX), list(MIX.values()), k=size)
+        plain, children, rest = [], [], []
+        for kind in kinds:
+            (plain if kind == "quick" else children if kind == "child" else rest).append(self._draft(kind))
+        enqueue, many = self._queue.enqueue, self._queue.enqueue_many
+        # Plain jobs go singly or in bulk, with no options.
+        sent = [self._accept([one], lambda one=one: [enqueue("quick", [one[0].number])]) for one in plain[:5]]
+        sent.append(self._accept(plain[5:], lambda: many("quick", [(order.number,) for order, _ in plain[5:]])))
+        for drafts in (rest, children):
+            sent.append(self._accept(drafts, lambda drafts=drafts: many(None, [spec for _, spec in drafts])))
+        self._recent = list(itertools.chain(*sent))
+        return len(self._recent)
+
+    def _accept(self, drafts, enqueue):
         try:
             jobs = enqueue()
-        except RedisUnavailable as error:
-            jobs = error.enqueued
-        for order, job in zip(orders, jobs, strict=False):
+        except self._refusals as error:
+            jobs, self._refusal = error.enqueued, error
+        # Only a job that names its id can be refused while a later one is accepted.
+        named = {order.id: order for order, _ in drafts}
+        orders = [named.get(job.id, order) for (order, _), job in zip(drafts, jobs, strict=False)]
+        for order, job in zip(orders, jobs, strict=True):
             order.id = job.id
-            self.accepted.append(order)
+            if order.returns:
+                self.waiters.expect(job, order.number)
+        self.accepted += orders
+        return orders
 
     def _draft(self, kind):
         order = Order(next(self._numbers), "quick" if kind in ("delayed", "child") else kind)
@@ -71,9 +125,34 @@ class Load:
         if kind == "delayed":
             options["delay"] = self._random.randint(10, 1500) / 1000
             order.not_before = time.time() + options["delay"]
-        elif kind == "child" and self.accepted:
-            order.parent = self._random.choice(self.accepted[-CHUNK:])
-            options["depends_on"] = [order.parent.id]
+        elif kind == "child" and self._recent:
+            order.parents, order.id = (self._random.choice(self._recent),), f"child-{order.number}"
+            options |= {"depends_on": [order.parents[0].id], "job_id": order.id}
         elif kind == "keyed":
             options["concurrency_key"] = f"key-{self._random.randrange(20)}"
         return order, JobSpec((order.number,), options=options, task=order.task)
+
+    def _flow(self):
+        """Each step adds its number to what it is given, so the result is right only if every step's arrived."""
+        orders = [Order(next(self._numbers), "add") for _ in range(FLOW)]
+        steps = [self._queue.signature("add", kwargs={"number": order.number}) for order in orders]
+        numbers = [order.number for order in orders]
+        match self._random.choice(["chain", "chord", "group"]):
+            case "chain":
+                flow, wanted = chain(*steps), sum(numbers)
+                for before, order in itertools.pairwise(orders):
+                    order.parents = (before,)
+            case "chord":
+                flow, wanted = chord(steps[:-1], steps[-1]), sum(numbers)
+                orders[-1].parents = tuple(orders[:-1])
+            case "group":
+                flow, wanted = group(*steps), numbers
+        try:
+            handle = flow.delay()
+        except self._refusals:
+            return 0
+        self.waiters.expect(handle, wanted)
+        for order, job in zip(orders, handle.jobs, strict=True):
+            order.id = job.id
+        self.accepted += orders
+        return FLOW

@@ -71,3 +71,16 @@ def keyed(number):
 def limited(number):
     with recorded(number):
         pass
+
+
+@app.task(name="add")
+def add(given=0, *, number):
+    with recorded(number):
+        return number + (sum(given) if isinstance(given, list) else given)
+
+
+@app.task(name="heavy", queue="heavy")
+def heavy(number, follow_up, text):
+    with recorded(number):
+        quick.options(job_id=f"follow-up-{follow_up}").delay(follow_up)
+    return 2 * text

@@ -1,20 +1,25 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import pytest
+
 from tests.chaos.audit import audit
 from tests.chaos.load import Order
-from tests.chaos.run import FAULTS, run
+from tests.chaos.rigs import RIGS
+from tests.chaos.run import run
 
 
-def test_no_job_is_lost_or_stranded_through_every_kind_of_fault(tmp_path):
-    report = run(tmp_path, jobs=4000, seed=1)
+@pytest.mark.parametrize("scenario", RIGS)
+def test_no_job_or_result_is_lost_through_every_kind_of_fault(tmp_path, scenario):
+    faults = RIGS[scenario].FAULTS
+    report = run(tmp_path, scenario, jobs=500 * len(faults), seed=1)
     assert report.passed, str(report)
-    assert report.finished == report.accepted == 4000
-    assert set(report.faults) == set(FAULTS)
+    assert report.finished == report.accepted >= 500 * len(faults) and report.results
+    assert set(report.faults) == set(faults)
 
 
 def test_without_faults_no_job_runs_twice(tmp_path):
-    report = run(tmp_path, jobs=3000, seed=2, faults=False)
+    report = run(tmp_path, "crashes", jobs=3000, seed=2, faults=False)
     assert report.passed, str(report)
     assert (report.finished, report.run_twice) == (3000, 0)
 
@@ -25,6 +30,21 @@ def test_the_audit_notices_each_kind_of_failure(tmp_path):
     stored = {name: SimpleNamespace(state="running" if name == "stuck" else "complete") for name in names}
     del stored["missing"]
     (tmp_path / "ledger").write_text("".join(f"start {n} 0 1\nend {n} 0 2\n" for n in (0, 1, 4, 4, 5)))
-    report = audit(orders, tmp_path / "ledger", stored, Counter(), 0)
+    report = audit(orders, tmp_path / "ledger", stored, [], Counter(), 0)
     assert (len(report.lost), len(report.stranded), len(report.early), report.run_twice) == (2, 1, 1, 1)
     assert not report.passed
+
+
+def test_the_audit_notices_a_lost_result_and_what_trimming_does_not_excuse(tmp_path):
+    def check(order, stored, answers=(), **how):
+        report = audit([order], tmp_path / "ledger", stored, answers, Counter(), 0, **how)
+        assert report.passed == (not report.lost and not report.lost_results)
+        return len(report.lost), len(report.lost_results)
+
+    (tmp_path / "ledger").write_text("start 1 0 1\nend 1 0 2\n")
+    slow = Order(1, "slow", id="a")
+    assert check(slow, {"a": SimpleNamespace(state="complete", returned=False)}) == (0, 1)
+    assert check(slow, {}, [("a", 1, 1)], trims=True) == (0, 0)
+    assert check(slow, {}, [("a", 1, None), ("a", 1, LookupError()), ("a", 1, "no answer")], trims=True) == (0, 3)
+    assert check(Order(2, "slow", id="never ran"), {}, trims=True) == (1, 0)
+    assert check(Order(1, "doomed", id="dead letter"), {}, trims=True) == (1, 0)
