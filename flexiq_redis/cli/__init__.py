@@ -1,5 +1,7 @@
 """The `flexiq-redis` command. Its modules import the client only inside commands, so that help is instant."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -139,6 +141,8 @@ class Root(Group):
             sys.exit(2 if isinstance(error, InvalidRequest) else 1)
         finally:
             session.close()
+            if not session.app:  # whose objects may count on being finalized
+                atexit.register(gc.freeze)  # Python's last collections would take a fifth of a command's time
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
