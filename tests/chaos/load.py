@@ -23,7 +23,8 @@ CHUNK = 100
 FLOW = 4
 """The jobs in a flow. One flow follows each chunk."""
 HEAVY_QUEUE = "heavy"
-HEAVY_BYTES = 20_000
+_HEAVY_TEXT = "x" * 20_000
+_HEAVY_RESULT = 2 * _HEAVY_TEXT
 
 
 @dataclass(slots=True)
@@ -55,6 +56,7 @@ class Load:
         self._random = Random(seed)
         self._numbers = itertools.count()
         self._recent = []
+        self._refusal = None
         # A dependency that has been trimmed is refused.
         self._refusals = (RedisUnavailable, NotDurable, *((RedisFull, JobNotFound) if trims else ()))
 
@@ -82,13 +84,13 @@ class Load:
             order = Order(next(self._numbers), "heavy")
             follow_up = Order(number := next(self._numbers), "quick", id=f"follow-up-{number}")
             try:
-                job = self._queue.enqueue("heavy", [order.number, follow_up.number, "x" * HEAVY_BYTES])
+                job = self._queue.enqueue("heavy", [order.number, follow_up.number, _HEAVY_TEXT])
             except RedisFull:
                 return
             order.id = job.id
             self.accepted += order, follow_up
             if order.number % 10 < 2:
-                self.waiters.expect(job, "x" * 2 * HEAVY_BYTES)
+                self.waiters.expect(job, _HEAVY_RESULT)
 
     def _chunk(self, size):
         kinds = self._random.choices(list(MIX), list(MIX.values()), k=size)

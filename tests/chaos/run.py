@@ -36,10 +36,10 @@ def wait_until_down_to(rig, most):
     return True
 
 
-def run(folder, scenario, *, jobs, seed, faults=True):
+def run(folder, scenario, *, jobs, seed, faults=True, per_round=ROUND):
     """The seed fixes the mix of jobs and the order of the faults; where they land is up to the scheduler."""
     random, struck, began, kinds = Random(seed), Counter(), time.monotonic(), RIGS[scenario].FAULTS
-    rounds = max(len(kinds), jobs // ROUND)
+    rounds = max(len(kinds), jobs // per_round)
     plan = itertools.chain.from_iterable(random.sample(kinds, len(kinds)) for _ in itertools.count())
     with ExitStack() as stack:
         producer = stack.enter_context(ThreadPoolExecutor(1))
