@@ -1,10 +1,12 @@
 """The server process: enqueues, streams, audit, metrics, and its start and end."""
 
 import re
+import resource
 import signal
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -131,6 +133,19 @@ def test_the_command_serves_until_sigterm_and_ends_its_streams(served, tmp_path)
             events = list(iter(lambda: read_event(stream), None))
         assert events[-1]["data"]["error"]["reason"] == "SHUTTING_DOWN"
         assert "Traceback" not in process.stderr
+
+
+def test_a_low_limit_on_open_files_does_not_limit_the_streams(served, tmp_path):
+    token, limits = served.token(), (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    with (
+        Running(
+            tmp_path, "serve --port 0", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        ) as process,
+        ExitStack() as streams,
+    ):
+        process.wait_for("serving namespace")
+        served.endpoint = re.search(r"http://\S+", process.stderr)[0]
+        assert {streams.enter_context(served.open("GET", "/v1/events", token)).status for _ in range(100)} == {200}
 
 
 def test_serve_says_why_it_cannot_start(served, monkeypatch):

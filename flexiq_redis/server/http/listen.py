@@ -3,10 +3,12 @@
 import gc
 import logging
 import os
+import resource
 import signal
 import socket
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from flexiq_redis.server.state import Server
 
 _GRACE_SECONDS = 10
 _TICKS_A_SECOND = 10
+_OPEN_FILES = 65_536
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,8 +101,18 @@ class Listening(uvicorn.Server):
         await super().shutdown([self._socket])
 
 
+def _allow_many_connections() -> None:
+    """The usual limit is 1,024 open files. That many streams would leave none for an enqueue, or for Redis."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(most, _OPEN_FILES)
+    if 0 <= allowed < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+
+
 def run(server: Server, listener: Listener, announce: Callable[[str], None]) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    _allow_many_connections()
     listening = Listening(server, listener, announce)
     # Having shut down, uvicorn raises the signal again for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from time import perf_counter
 
-_SHARE = 1 / 3
+_SHARE, _CROWD_SHARE = 1 / 3, 1 / 6
+_CROWD = 100
+"""With this many in line, more time would not let them keep up, and their callers and tokens cost time besides."""
 _AT_ONCE = 4
 _SHORTEST_REST = 0.002
 
@@ -57,7 +59,8 @@ class Turns:
                 if not (waiter := self._line.popleft()).cancelled():
                     waiter.set_result(None)
             await asyncio.sleep(0)
-            rest += (perf_counter() - self._began) * (1 / _SHARE - 1)
+            share = _SHARE if len(self._line) < _CROWD else _CROWD_SHARE
+            rest += (perf_counter() - self._began) * (1 / share - 1)
             if rest >= _SHORTEST_REST:
                 await asyncio.sleep(rest)
                 rest = 0
