@@ -27,6 +27,10 @@ class OneQueue(Params):
         return Touches(places=(Place(self.queue),))
 
 
+class Deletion(OneQueue):
+    with_jobs: bool = False
+
+
 class OneTask(Params):
     task: str
 
@@ -168,6 +172,13 @@ def pause_queue(queue: Queue, params: OneQueue) -> Plan[QueueAnswer]:
 def resume_queue(queue: Queue, params: OneQueue) -> Plan[QueueAnswer]:
     """Lift a queue's pause."""
     yield from queue.queues.plan_resume(params.queue)
+    return QueueAnswer(queue=Counts.of((yield from queue.queues.plan_stats(params.queue))))
+
+
+@operation("queues.delete", "POST", "/v1/queues:delete", Scope.ADMIN, changes=True)
+def delete_queue(queue: Queue, params: Deletion) -> Plan[QueueAnswer]:
+    """Remove a queue that no worker serves, with its settings. It must be empty, unless withJobs is true."""
+    yield from queue.queues.plan_delete(params.queue, with_jobs=params.with_jobs)
     return QueueAnswer(queue=Counts.of((yield from queue.queues.plan_stats(params.queue))))
 
 

@@ -60,6 +60,7 @@ def _examine(transport: Transport) -> Iterator[Finding]:
         yield Finding("version", WARNING, "INFO is refused, so the server's settings cannot be checked", "allow +info")
     yield _round_trip(vitals.round_trip)
     yield _rights(transport)
+    yield from _retention(transport)
     yield from _workers(transport)
 
 
@@ -123,6 +124,20 @@ def _rights(transport: Transport) -> Finding:
         remedy = f"add to its ACL rule: {' '.join(missing)}"
         return Finding("rights", PROBLEM, "the Redis user is denied something that jobs need", remedy)
     return Finding("rights", OK, "every command, key and channel is allowed")
+
+
+def _retention(transport: Transport) -> Iterator[Finding]:
+    """Asks from inside a script, since some servers refuse there what they allow a client."""
+    try:
+        memory = transport.run(reports.memory())
+    except FlexiqError:
+        return  # the checks on either side say why
+    if memory.held_back:
+        message = f"Redis is full, so tasks that add to it must wait: {', '.join(memory.held_back)}"
+        yield Finding("retention", PROBLEM, message, "raise maxmemory, or delete results or dead letters")
+    elif memory.maxmemory is None:
+        message = "scripts may not call INFO, so finished jobs are kept until Redis is found full, and then halved"
+        yield Finding("retention", WARNING, message, "flexiq-redis retention set --budget A_QUARTER_OF_ITS_MEMORY")
 
 
 def _workers(transport: Transport) -> Iterator[Finding]:

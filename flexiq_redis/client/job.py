@@ -1,5 +1,6 @@
 """A handle on one job."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -18,53 +19,66 @@ from flexiq_redis.model.job import Event, EventType, JobInfo, JobStatus
 from flexiq_redis.model.units import Duration, to_ms
 from flexiq_redis.store import jobs
 from flexiq_redis.store.plan import Plan, Sleep
-from flexiq_redis.transport.inbox import Collect, Letter
+from flexiq_redis.transport.inbox import Collect, Letter, Told
 
 R = TypeVar("R", covariant=True)
+
+_LOOK_SECONDS = 2.0
+"""No news comes of a job that vanishes with Redis's data, so a waiter looks this often."""
 
 
 def deadline_in(timeout: Duration | None) -> float | None:
     return None if timeout is None else monotonic() + to_ms(timeout, "timeout") / 1000
 
 
-def _worth_reading(letter: Letter) -> bool:
-    if isinstance(letter, FlexiqError):
-        raise letter
-    return not isinstance(letter, Event) or letter.status.ended or letter.type is EventType.DELETED
+def _hear(letters: Sequence[Letter], known: dict[str, JobInfo], *, brief: bool) -> list[str]:
+    """Notes the results that came with the news, if `brief`. Returns the ids that have to be read again."""
+    stale = []
+    for letter in letters:
+        if isinstance(letter, FlexiqError):
+            raise letter
+        if letter is None:
+            stale = list(known)
+        elif isinstance(letter, Told) and brief:
+            known[letter.job_id] = replace(known[letter.job_id], status=JobStatus.COMPLETE, result=letter.result)
+        elif isinstance(letter, Event) and (letter.status.ended or letter.type is EventType.DELETED):
+            stale.append(letter.job_id)
+    return [job_id for job_id in dict.fromkeys(stale) if not known[job_id].status.ended]
 
 
-def await_end(core: Core, job_id: str, deadline: float | None, *, result: bool, brief: bool = False) -> Plan[JobInfo]:
-    """Reads the job once, and again only when told that it has ended or that news may have been missed.
+def await_ends(
+    core: Core, ids: Sequence[str], deadline: float | None, *, result: bool, brief: bool = False
+) -> Plan[list[JobInfo]]:
+    """The jobs once they have completed, in order, or up to the first that has ended in another way.
 
+    They are read once, and again only when told that they have ended or that news may have been missed.
     With `brief`, only the status and result of a completed job are sure to be fresh.
     """
-    inbox, job = core.inbox, None
-    with inbox.mailbox([job_id]) as mailbox:
-        stale = True
+    inbox, stale = core.inbox, ids
+    known: dict[str, JobInfo] = {}
+    ended: list[JobInfo] = []
+    with inbox.mailbox(ids) as mailbox:
         while True:
-            if stale:
-                try:
-                    found = (yield from jobs.watch([job_id], inbox.name, core.codec, result=result))[0][job_id]
-                except RedisUnavailable:
-                    if job is None or (deadline is not None and monotonic() >= deadline):
-                        raise
-                    yield Sleep(0.1)
-                    continue
-                if isinstance(found, JobNotFound):
-                    raise found
-                if found.status.ended:
-                    return found
-                job = found
-            left = None if deadline is None else deadline - monotonic()
-            if left is not None and left <= 0:
-                raise ResultTimeout(f"job {job_id} has not ended yet")
-            letters = yield without_slot(
-                Collect(inbox, mailbox, left), job.task if job else "", lambda: mailbox.post(None)
-            )
-            for letter in letters:
-                if brief and job and isinstance(letter, bytes):
-                    return replace(job, status=JobStatus.COMPLETE, result=letter)
-            stale = any(map(_worth_reading, letters))
+            try:
+                found = (yield from jobs.watch(stale, inbox.name, core.codec, result=result))[0] if stale else {}
+            except RedisUnavailable:
+                if not known or (deadline is not None and monotonic() >= deadline):
+                    raise
+                yield Sleep(0.1)
+                continue
+            for job_id, info in found.items():
+                if isinstance(info, JobNotFound):
+                    raise info
+                known[job_id] = info
+            while (job := known[ids[len(ended)]]).status.ended:
+                ended.append(job)
+                if len(ended) == len(ids) or job.status is not JobStatus.COMPLETE:
+                    return ended
+            left = _LOOK_SECONDS if deadline is None else min(_LOOK_SECONDS, deadline - monotonic())
+            if left <= 0:
+                raise ResultTimeout(f"job {job.id} has not ended yet")
+            letters = yield without_slot(Collect(inbox, mailbox, left), job.task, lambda: mailbox.post(None))
+            stale = _hear(letters, known, brief=brief) if letters or left < _LOOK_SECONDS else [job.id]
 
 
 def failure(core: Core, job: JobInfo) -> Plan[FlexiqError]:
@@ -102,10 +116,10 @@ class Job(Generic[R]):
 
     def plan_join(self, timeout: Duration | None = None, *, result: bool = False) -> Plan[JobInfo]:
         """Waits for the job to end, in whatever way. Raises JobNotFound or ResultTimeout."""
-        return await_end(self.core, self.id, deadline_in(timeout), result=result)
+        return (yield from await_ends(self.core, [self.id], deadline_in(timeout), result=result))[0]
 
     def _value(self, timeout: Duration | None) -> Plan[Any]:
-        job = yield from await_end(self.core, self.id, deadline_in(timeout), result=True, brief=True)
+        (job,) = yield from await_ends(self.core, [self.id], deadline_in(timeout), result=True, brief=True)
         if job.status is not JobStatus.COMPLETE:
             raise (yield from failure(self.core, job))
         return self.core.codec.decode_value(job.result or b"", whole=False)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from flexiq_redis.client.core import Subject, sync_and_async
+from flexiq_redis.client.jobs import Jobs
 from flexiq_redis.model import names
 from flexiq_redis.model.errors import InvalidRequest
 from flexiq_redis.model.reports import Activity, Counts, KeyCounts
@@ -21,9 +22,7 @@ def _checked(queue: str | None) -> str | None:
 class Queues(Subject):
     def plan_by_task(self, queue: str | None = None) -> Plan[Sequence[Counts]]:
         """A row for each task of each queue. `paused` is the task's."""
-        queue = _checked(queue)
-        rows, _ = yield from reports.counts()
-        return [row for row in rows if queue in (None, row.queue)]
+        return (yield from reports.counts(_checked(queue)))[0]
 
     def plan_list(self) -> Plan[Sequence[Counts]]:
         """A row for each queue."""
@@ -35,11 +34,8 @@ class Queues(Subject):
 
     def plan_stats(self, queue: str | None = None) -> Plan[Counts]:
         """One queue, or the whole namespace."""
-        queue = _checked(queue)
-        rows, paused = yield from reports.counts()
-        return Counts.sum(
-            (r for r in rows if queue in (None, r.queue)), queue=queue, paused=paused.get(queue or "", False)
-        )
+        rows, paused = yield from reports.counts(queue := _checked(queue))
+        return Counts.sum(rows, queue=queue, paused=paused.get(queue or "", False))
 
     def plan_by_key(self, queue: str | None = None, *, limit: int = 100) -> Plan[Sequence[KeyCounts]]:
         """The concurrency keys with the most pending jobs."""
@@ -51,6 +47,14 @@ class Queues(Subject):
 
     def plan_resume(self, queue: str) -> Plan[None]:
         yield from settings.configure("queue", names.queue_name(queue), "paused", None, kind="resume")
+
+    def plan_delete(self, queue: str, *, with_jobs: bool = False) -> Plan[None]:
+        """Removes a queue that no worker serves, with its settings and totals. It must be empty, unless `with_jobs`."""
+        queue = names.queue_name(queue)
+        yield from settings.delete_queue(queue, check=with_jobs)
+        if with_jobs:
+            yield from Jobs(self.core).plan_change("delete", queue=queue)
+            yield from settings.delete_queue(queue, emptied=True)
 
     def plan_throughput(
         self, window: Duration = timedelta(minutes=5), *, queue: str | None = None, by_minute: bool = False
@@ -73,6 +77,7 @@ class Queues(Subject):
     stats, astats = sync_and_async(plan_stats)
     pause, apause = sync_and_async(plan_pause)
     resume, aresume = sync_and_async(plan_resume)
+    delete, adelete = sync_and_async(plan_delete)
     throughput, athroughput = sync_and_async(plan_throughput)
     totals, atotals = sync_and_async(plan_totals)
     list, alist = sync_and_async(plan_list)

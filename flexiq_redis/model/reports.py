@@ -100,6 +100,21 @@ class WorkerInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class Memory:
+    """How a namespace stands with Redis's memory, in bytes."""
+
+    kept: int
+    """Finished jobs that count against the budget."""
+    budget: int
+    overrun: int
+    """What workers have added since they found Redis full, or 0 if it is not."""
+    held_back: tuple[str, ...]
+    """The tasks that are not claimed until there is room."""
+    maxmemory: int | None
+    """None if a script may not ask."""
+
+
+@dataclass(frozen=True, slots=True)
 class DeadGroup:
     """Dead letters that share a queue, a task and a kind of error."""
 

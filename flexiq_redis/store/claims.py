@@ -56,8 +56,8 @@ def lost(cause: str, codec: Codec, delay: int) -> Report:
     return {"kind": "lose", "error": pack_summary(cause, codec), "delay": delay}, b""
 
 
-def released(delay: int | None = None, *, hold_key: bool = False) -> Report:
-    return given(kind="release", delay=delay, hold=hold_key or None), b""
+def released(delay: int | None = None, *, hold_key: bool = False, full: bool = False) -> Report:
+    return given(kind="release", delay=delay, hold=hold_key or None, full=full or None), b""
 
 
 def touched(length: int | None) -> Report:

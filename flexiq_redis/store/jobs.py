@@ -33,10 +33,7 @@ _OPEN_TO: dict[str, frozenset[str]] = {
 def not_found(job_id: str, trimmed: int | None) -> JobNotFound:
     made = made_at(job_id)
     if trimmed and made and made <= trimmed:
-        return JobNotFound(
-            f"job not found: {job_id}; finished jobs of its age have been trimmed. "
-            "To keep them longer, give result_ttl or run 'flexiq-redis retention set'"
-        )
+        return JobNotFound(f"job not found: {job_id}; finished jobs of its age have been trimmed. {views.KEEP_LONGER}")
     return JobNotFound(f"job not found: {job_id}")
 
 
@@ -55,9 +52,15 @@ def watch(
     ids: Sequence[str], inbox: str, codec: Codec, *, result: bool = False
 ) -> Plan[tuple[dict[str, JobInfo | JobNotFound], int]]:
     """Reads jobs, and has their later events sent to `inbox`. Also returns Redis's time."""
-    reply, bodies = yield from call("watch", ids=ids, inbox=inbox, result=result)
-    found = {job.id: job for job in (yield from views.decode_whole(reply, bodies, codec, result=result))}
-    return {i: found.get(i) or not_found(i, reply.get("trimmed")) for i in ids}, reply["now"]
+    found: dict[str, JobInfo | JobNotFound] = {}
+    for first in range(0, len(ids), STEP):
+        asked = ids[first : first + STEP]
+        while asked:
+            reply, bodies = yield from call("watch", ids=asked, inbox=inbox, result=result)
+            read = {job.id: job for job in (yield from views.decode_whole(reply, bodies, codec, result=result))}
+            found |= {i: read.get(i) or not_found(i, reply.get("trimmed")) for i in asked}
+            asked = list(reply.get("unread", ()))
+    return found, reply["now"]
 
 
 def inputs(seq: str, codec: Codec) -> Plan[list[JobInfo]]:

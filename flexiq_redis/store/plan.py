@@ -56,6 +56,10 @@ class Request:
         """For sending again: the wait is over."""
         return replace(self, pop=None) if self.pop else self
 
+    def when_full(self) -> "Request":
+        """For sending again, after Redis has refused it for want of memory."""
+        return replace(self, script=scripts.when_full(self.script), pop=None)
+
 
 @dataclass(frozen=True, slots=True)
 class ReadBlob:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from flexiq_redis.model.reports import BUCKET_BOUNDS, Activity, Counts, KeyCounts, WorkerInfo
+from flexiq_redis.model.reports import BUCKET_BOUNDS, Activity, Counts, KeyCounts, Memory, WorkerInfo
 from flexiq_redis.model.units import from_ms
 from flexiq_redis.store import audit
 from flexiq_redis.store.plan import Fields, Plan, call
@@ -26,18 +26,37 @@ Tallies = defaultdict[str, Counter[str]]
 """By queue, amounts by name."""
 
 
-def counts() -> Plan[tuple[list[Counts], dict[str, bool]]]:
-    """A row for each task of each queue, and whether each queue is paused."""
+def _scan_counts(queues: dict[str, bool], **which: object) -> Plan[tuple[list[Fields], list[str], bool]]:
+    """Rows, the queues that are too large to have been read whole, and whether a migration is under way."""
     found: dict[tuple[str, str, str], Fields] = {}
-    queues: dict[str, bool] = {}
+    large: set[str] = set()
     cursor = "0"
     while True:
-        reply, _ = yield from call("read_counts", cursor=cursor)
-        queues.update(reply.get("queues", {}))
+        reply, _ = yield from call("read_counts", cursor=cursor, **which)
+        queues.update(reply["queues"])
+        large.update(reply["large"])
         found.update(((row["queue"], row["task"], row["state"]), row) for row in reply["counts"])
         if (cursor := reply["cursor"]) == "0":
-            break
-    rows = list(found.values())
+            return [row for row in found.values() if row["queue"] not in large], list(large), reply["migrating"]
+
+
+def _stored_counts(only: str | None, queues: dict[str, bool]) -> Plan[list[Fields]]:
+    rows, large, migrating = yield from _scan_counts(queues, queue=only)
+    for queue in large:
+        rows += (yield from _scan_counts(queues, queue=queue))[0]
+    if not migrating:
+        return rows
+    sums = {(row["queue"], row["task"], row["state"]): row for row in rows}
+    for row in (yield from _scan_counts(queues, format1=True))[0]:
+        name = row["queue"], row["task"], row["state"]
+        sums[name] = row | {"count": row["count"] + sums.get(name, {"count": 0})["count"]}
+    return [row for row in sums.values() if row["count"] > 0 and only in (None, row["queue"])]
+
+
+def counts(only: str | None = None) -> Plan[tuple[list[Counts], dict[str, bool]]]:
+    """A row for each task of each queue, or of `only` one, and whether each queue is paused."""
+    queues: dict[str, bool] = {}
+    rows = yield from _stored_counts(only, queues)
     for queue in {row["queue"] for row in rows if row.get("overdue")}:
         rows += yield from _take_overdue(queue, [row for row in rows if row["queue"] == queue and row.get("overdue")])
     lines: defaultdict[tuple[str, str], Fields] = defaultdict(dict)
@@ -80,8 +99,13 @@ def _take_overdue(queue: str, waiting: Sequence[Fields]) -> Plan[list[Fields]]:
 
 
 def keys(queue: str | None, limit: int) -> Plan[list[KeyCounts]]:
-    reply, _ = yield from call("read_keys", queue=queue, limit=limit)
-    rows = [KeyCounts(row["queue"], row["key"], row["pending"], row["running"], row["retry"]) for row in reply["keys"]]
+    found: dict[tuple[str, str], Fields] = {}
+    cursor = None
+    while cursor != "0":
+        reply, _ = yield from call("read_keys", queue=queue, cursor=cursor or "0", limit=limit)
+        found |= {(row["queue"], row["key"]): row for row in reply["keys"]}
+        cursor = reply["cursor"]
+    rows = [KeyCounts(*name, row["pending"], row["running"], row["retry"]) for name, row in found.items()]
     return sorted(rows, key=lambda row: (-row.pending, row.queue, row.key))[:limit]
 
 
@@ -169,6 +193,13 @@ def activity(window_ms: int, queue: str | None, *, by_minute: bool) -> Plan[list
         for start, end in sorted(spans)
         for row in _activity(spans[start, end], since=from_ms(start), until=from_ms(end))
     ]
+
+
+def memory() -> Plan[Memory]:
+    reply, _ = yield from call("read_memory")
+    return Memory(
+        reply["kept"], reply["budget"], reply["overrun"], tuple(sorted(reply["held_back"])), reply.get("maxmemory")
+    )
 
 
 def workers() -> Plan[list[WorkerInfo]]:

@@ -1,29 +1,34 @@
-"""Loads a Lua script, with the modules that it requires folded in."""
+"""Loads a Lua script, with the modules that it requires folded in.
+
+Redis keeps nothing of a script between calls, so each call builds every module that it uses. The
+modules are therefore folded in so as to be cheap to build, and each is built only when it is first
+required: a feature that a call does not use costs that call nothing.
+"""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 
-_REQUIRE = re.compile(r'require\("([\w/]+)"\)')
 _CALLERS = ("producer", "worker", "operator", "read")
+_REQUIRE = re.compile(r'require\("([\w/]+)"\)')
 _FLAGS = re.compile(r"-- flags: (\S+)")
 _KEY_NAMES = 'local KEY = require("runtime/key_names")\n'
 _KEY = re.compile(r"\bKEY\.(\w+)")
 _COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
+_MODULE_TABLE = re.compile(r"^local (\w+) = \{", re.MULTILINE)
+_EXPORT = re.compile(r"^return ", re.MULTILINE)
 
-# A module's closures are made only when it is first required, so a feature that a call does not use
-# costs that call nothing.
 _LOADER = """\
-local loaded = {{}}
-local function require(name)
-  local module = loaded[name]
-  if module then return module
+local built, build = {{ {slots} }}
+local function require(number) return built[number] or build(number) end
+function build(number)
+local module
 {branches}
-  end
-  loaded[name] = module
-  return module
+built[number] = module
+return module
 end
 """
 
@@ -35,6 +40,8 @@ class Script:
     sha: bytes
     ticketed: bool
     """Whether it keeps a receipt, and so needs a ticket."""
+    drains: bool = False
+    """Whether it goes on when Redis is full, in the form that `when_full` gives."""
 
 
 @cache
@@ -49,6 +56,23 @@ def _read(*path: str) -> str:
     return _KEY.sub(lambda match: _key_names()[match[1]], text.replace(_KEY_NAMES, ""))
 
 
+def _as_block(text: str) -> str:
+    """A module's table is made with room for its functions, as growing it would cost more than they do."""
+
+    def with_room(table: re.Match[str]) -> str:
+        return table[0] + "".join(f"{name} = nil, " for name in re.findall(rf"\nfunction {table[1]}\.(\w+)", text))
+
+    return _EXPORT.sub("module = ", _MODULE_TABLE.sub(with_room, text))
+
+
+def _branches(blocks: Sequence[str], first: int = 1) -> str:
+    """A binary search for the block with a number."""
+    if half := len(blocks) // 2:
+        lower, upper = _branches(blocks[:half], first), _branches(blocks[half:], first + half)
+        return f"if number < {first + half} then\n{lower}\nelse\n{upper}\nend"
+    return "".join(blocks)
+
+
 @cache
 def load(name: str) -> Script:
     paths = (("commands", caller, f"{name}.lua") for caller in _CALLERS)
@@ -57,13 +81,25 @@ def load(name: str) -> Script:
     wanted = _REQUIRE.findall(text)
     for module in wanted:
         if module not in modules:
-            modules[module] = _read(*f"{module}.lua".split("/"))
+            modules[module] = _as_block(_read(*f"{module}.lua".split("/")))
             wanted.extend(_REQUIRE.findall(modules[module]))
-    branches = "\n".join(
-        f'  elseif name == "{module}" then module = (function()\n{body}end)()' for module, body in modules.items()
-    )
-    flags = _FLAGS.match(text)
-    shebang = f"#!lua flags={flags[1]}\n" if flags else "#!lua\n"
-    source = (shebang + _COMMENT_LINE.sub("", _LOADER.format(branches=branches) + text)).encode()
-    sha = sha1(source, usedforsecurity=False).hexdigest().encode()
-    return Script(name, source, sha, "runtime/idempotency" in modules)
+    numbers = {module: number for number, module in enumerate(modules, 1)}
+    body = _LOADER.format(slots="nil, " * len(modules), branches=_branches([*modules.values()])) + text
+    body = _REQUIRE.sub(lambda match: f"require({numbers[match[1]]})", _COMMENT_LINE.sub("", body))
+    flags = match[1] if (match := _FLAGS.match(text)) else None
+    source = ((f"#!lua flags={flags}\n" if flags not in (None, "drains") else "#!lua\n") + body).encode()
+    return Script(name, source, _digest(source), "runtime/idempotency" in modules, flags == "drains")
+
+
+@cache
+def when_full(script: Script) -> Script:
+    """A copy that Redis runs though it is out of memory, and that knows so; see `jobs/headroom.lua`.
+
+    Sending the script itself first is how we learn that Redis is full, on servers that hide their memory too.
+    """
+    source = script.source.replace(b"#!lua", b"#!lua flags=allow-oom", 1).replace(b"FULL = false", b"FULL = true", 1)
+    return replace(script, source=source, sha=_digest(source), drains=False)
+
+
+def _digest(source: bytes) -> bytes:
+    return sha1(source, usedforsecurity=False).hexdigest().encode()

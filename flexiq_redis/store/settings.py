@@ -142,3 +142,9 @@ def read_batches() -> Plan[dict[tuple[str, str | None], BatchSettings]]:
         queue, _, key = field.partition("\t")
         found[queue, key or None] = unpack(BatchSettings, document)
     return found
+
+
+def delete_queue(queue: str, *, check: bool = False, emptied: bool = False) -> Plan[None]:
+    """With `check`, it only refuses a queue that could not be deleted even if it were empty."""
+    entry = None if check else audit.entry("delete", f"queue:{queue}")
+    yield from call("delete_queue", queue=queue, check=check, emptied=emptied, audit=entry)

@@ -12,6 +12,7 @@ from flexiq_redis.model.units import from_ms
 from flexiq_redis.store.plan import Fields, Plan, ReadBlob
 from flexiq_redis.store.text import unpack_summary, unpack_traceback
 
+KEEP_LONGER = "To keep results longer, give result_ttl or run 'flexiq-redis retention set'"
 STATES: dict[str, tuple[JobStatus, Waiting | None]] = {
     **{waiting.value: (JobStatus.PENDING, waiting) for waiting in Waiting},
     "running": (JobStatus.RUNNING, None),
@@ -86,6 +87,8 @@ def decode_whole(
 ) -> Plan[list[JobInfo]]:
     """Decodes `reply["jobs"]`, first fetching the wanted bodies that have keys of their own."""
     for view in reply["jobs"]:
+        if "result_trimmed" in view:
+            raise JobNotFound(f"job {view['id']} completed, but its result has been trimmed. {KEEP_LONGER}")
         for part, wanted in (("payload", payload), ("result", result)):
             if wanted and (blob := (view.get("x") or {}).get(f"{part}_blob")):
                 data = yield ReadBlob(blob)

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 from weakref import WeakSet
 
 from flexiq_redis.model.errors import FlexiqError
@@ -18,11 +19,16 @@ from flexiq_redis.transport.subscription import Subscription
 
 _LINGER = 30.0
 
-Letter = Event | bytes | FlexiqError | None
-"""Bytes are a small result, just ahead of the event that says its job has completed.
 
-None says that letters may have been missed, so the stored state must be read again.
-"""
+class Told(NamedTuple):
+    """A small result, just ahead of the event that says its job has completed."""
+
+    job_id: str
+    result: bytes
+
+
+Letter = Event | Told | FlexiqError | None
+"""None says that letters may have been missed, so the stored state must be read again."""
 
 
 class Mailbox:
@@ -151,7 +157,7 @@ class Inbox:
                 for event in events.decode(events.split(news)):
                     for mailbox in self._mailboxes.get(event.job_id, ()):
                         if has_result:
-                            mailbox.post(result)
+                            mailbox.post(Told(event.job_id, result))
                         mailbox.post(event)
             if time.monotonic() >= subscription.ping_due:
                 if self._retire(_LINGER):

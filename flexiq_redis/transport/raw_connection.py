@@ -3,6 +3,7 @@
 from time import monotonic
 from typing import Any
 
+from flexiq_redis.model.errors import RedisFull
 from flexiq_redis.store.plan import Request
 from flexiq_redis.transport.connection import Connection, pack
 from flexiq_redis.transport.replies import ScriptMissing
@@ -47,6 +48,10 @@ class RawConnection:
             return self._transport.result(self._replies)
         except ScriptMissing:
             return self.send(self._request.at_once(), load=True)
+        except RedisFull:
+            if not self._request.script.drains:
+                raise
+            return self.send(self._request.when_full())
 
     def check(self, now: float) -> None:
         if self.busy and now > self._deadline and not self._connection.readable(0):

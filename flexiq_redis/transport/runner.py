@@ -12,9 +12,9 @@ from weakref import WeakSet
 
 from hiredis import ReplyError, pack_command
 
-from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotDurable, RedisRefused, RedisUnavailable
+from flexiq_redis.model.errors import FlexiqError, InvalidRequest, NotDurable, RedisFull, RedisRefused, RedisUnavailable
 from flexiq_redis.store.keyspace import Command, Keyspace
-from flexiq_redis.store.plan import Durability, Emit, Plan, Pop, ReadBlob, Request, Sleep, WriteBlob
+from flexiq_redis.store.plan import Durability, Emit, Plan, Pop, ReadBlob, Request, Sleep, WriteBlob, request
 from flexiq_redis.transport import stepper
 from flexiq_redis.transport.connection import Connection, on_own_thread, pack, remaining
 from flexiq_redis.transport.locate import Locator
@@ -53,6 +53,9 @@ _Action = _Connect | _Ask | _Verify | Sleep
 
 class Transport:
     """Safe across threads, forks and event loops: a connection has one request on it at a time."""
+
+    draining = False
+    """Set on the class in a process that runs jobs. What they enqueue may use the room that is kept for them."""
 
     def __init__(
         self, target: Target, namespace: str, timeout: float, *, check: bool = True, reached: bool = False
@@ -128,7 +131,7 @@ class Transport:
         blocks = pop.seconds if pop else 0
         durability = step.durability if isinstance(step, Request) else None
         deadline = time.monotonic() + self.timeout + blocks - spent
-        load, pause = False, 0.0
+        load, pause, may_recover = False, 0.0, True
         while True:
             try:
                 if connection.sock is not None and not self._fixed and (yield _Verify()):
@@ -146,6 +149,14 @@ class Transport:
                 return reply
             except ScriptMissing:
                 load = True
+            except RedisFull:
+                if not (may_recover and isinstance(step, Request)):
+                    raise
+                may_recover = False
+                if step.script.drains or (self.draining and not step.blobs):
+                    step = step.when_full()
+                elif not (yield from self._deliver(request("make_room", {}).when_full(), connection, b"")):
+                    raise
             except OSError as error:
                 connection.close()
                 self.close()  # whatever broke this connection has probably broken the idle ones

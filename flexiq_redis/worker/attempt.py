@@ -15,6 +15,7 @@ from flexiq_redis.model.errors import (
     JobNotFound,
     JobTimeout,
     PayloadMismatch,
+    RedisFull,
     Retry,
     UndecodablePayload,
 )
@@ -215,6 +216,9 @@ class Attempts:
         if issubclass(cls, Defer) and (report := self._deferral(error)):
             job.settle(report)
             return logs.about_job(logging.INFO, job, "is deferred")
+        if issubclass(cls, RedisFull):
+            job.settle(claims.released(DEFER_MS, full=True))
+            return logs.about_job(logging.WARNING, job, "found Redis full, and will run again at no cost to it")
         unreadable = not begun and issubclass(cls, UndecodablePayload | JobNotFound)
         if not begun and not unreadable and issubclass(cls, FlexiqError) and not issubclass(cls, JobCancelled):
             job.settle(claims.released(DEFER_MS))

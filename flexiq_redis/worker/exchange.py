@@ -29,6 +29,7 @@ from flexiq_redis.worker.slots import Slots
 _SAFETY_NET_SECONDS = 1.0
 _BURST_POLL_SECONDS = 0.1
 _CHECK_SECONDS = 0.25
+_REMINDER_SECONDS = 60.0
 
 
 class _Resync(Exception):
@@ -53,6 +54,7 @@ class Exchanger:
         self._handoff = Subscription(transport, [])
         self._order = lease.order()
         self._step = self._turn = 0
+        self._said_why = -_REMINDER_SECONDS
         self._skip: dict[str, bool] = {}
 
     def run(self) -> None:
@@ -246,6 +248,8 @@ class Exchanger:
             ledger.pacing.time_round_trip(monotonic() - self._sent_at)
             self._resent, self._reported = max(0, self._resent - self._reported), 0
         self._check(header)
+        if "held_back" in header:
+            self._say_why(header["held_back"])
         now, wait = monotonic(), header.get("wait")
         if not (self._slots.waking and ledger.is_stuck(now)):
             self._cells[ASKED] = now
@@ -257,6 +261,13 @@ class Exchanger:
         self._heard_at, self._streaming = now, self._more and min(2 * brought, ledger.ahead // 3) >= WORTH_A_SOCKET
         if wait is not None:
             self._due = min(self._due, now + wait / 1000)
+
+    def _say_why(self, held_back: list[str]) -> None:
+        if monotonic() > self._said_why + _REMINDER_SECONDS:
+            self._said_why = monotonic()
+            advice = "Raise maxmemory, or delete results or dead letters; see 'flexiq-redis doctor'"
+            names = ", ".join(sorted(held_back))
+            logs.later(logging.WARNING, "Redis is full, so tasks that add to it must wait: %s. %s", names, advice)
 
     def _warn_of(self, refused: list[int]) -> None:
         """A report that was sent again, or a job given back twice, is refused harmlessly."""

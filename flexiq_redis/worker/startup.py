@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from flexiq_redis.client.current import current_worker
+from flexiq_redis.transport.runner import Transport
 from flexiq_redis.worker import forks
 from flexiq_redis.worker.channel import Channel
 from flexiq_redis.worker.config import WorkerConfig
@@ -33,6 +34,7 @@ def begin(descriptor: int, *, isolated: bool) -> tuple[Channel, WorkerConfig, st
         fcntl.ioctl(terminal, termios.TIOCNOTTY)
     channel = Channel(descriptor)
     message = channel.receive()
+    Transport.draining = True
     current_worker.enter(message["index"], isolated=isolated)
     return channel, WorkerConfig.from_message(message), message["lease"]
 

@@ -13,13 +13,4 @@ function context.features()
   return require("features/index")
 end
 
--- Does housekeeping if it is due. A sweep in the future means that the clock has gone back.
-function context.tidy()
-  local meta = context.meta
-  if context.now >= meta.chores or math.abs(context.now - meta.swept) >= 1000 then
-    require("dispatch/housekeeping")()
-  end
-  require("runtime/commit").indexes()
-end
-
 return context

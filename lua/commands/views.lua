@@ -1,6 +1,6 @@
 -- A job as a reader sees it.
 local KEY = require("runtime/key_names")
-local policy = require("jobs/policy")
+local options = require("jobs/options")
 local records = require("jobs/records")
 
 local prefix = require("runtime/context").prefix
@@ -39,14 +39,14 @@ function view.served(queue, task)
 end
 
 function view.job(job)
-  local override, state = policy.override(job.task), view.state(job)
+  local override, state = options.override(job.task), view.state(job)
   return {
     seq = job.seq, id = job.id, queue = job.queue, task = job.task, lease = job.lease, claim = job.claim,
     state = state == "ready" and view.throttled(job) and "throttled" or state,
     priority = override and override.priority or job.priority, retries = job.retries,
     created = job.created, due = job.due, started = job.started, finished = job.finished,
-    max_retries = policy.option(job, "max_retries"), timeout = policy.option(job, "timeout"),
-    result_ttl = policy.option(job, "result_ttl"), x = job.x or nil,
+    max_retries = options.of(job, "max_retries"), timeout = options.of(job, "timeout"),
+    result_ttl = options.of(job, "result_ttl"), x = job.x or nil,
   }
 end
 
@@ -68,10 +68,10 @@ function view.many(jobs, want)
     local seen, x = view.job(job), job.x or {}
     if x.label then seen.label = read(KEY.labels, job) end
     if want.payload then seen.payload = read(KEY.payloads, job) end
-    if want.result and job.returned then seen.result = read(KEY.results, job) end
+    if want.result and job.returned then seen.result, seen.result_trimmed = read(KEY.results, job), x.trimmed end
     if want.history and x.errors then
       seen.history = {}
-      for n, entry in ipairs(redis.call("LRANGE", prefix .. KEY.errors .. job.seq, 0, -1)) do
+      for n, entry in ipairs(require("jobs/failures").read(job)) do
         seen.history[n] = attach(entry)
       end
     end

@@ -9,7 +9,7 @@
 local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 local limits = require("dispatch/limits")
-local policy = require("jobs/policy")
+local options = require("jobs/options")
 
 local BAND = require("dispatch/lanes").BAND
 local prefix = context.prefix
@@ -51,13 +51,12 @@ local function add_sources(view, heads, order)
   if #heads == 0 then return end
   local tasks = {}
   for i = 1, #heads, 2 do tasks[#tasks + 1] = string.sub(heads[i], 2) end
-  policy.preload(tasks)
   for i, known in ipairs(knows(order.profile, tasks)) do
     local task, letter = tasks[i], string.sub(heads[2 * i - 1], 1, 1)
     if known == 1 and not (order.skip and order.skip[task]) then
-      local override = policy.override(task)
+      local override = options.override(task)
       local source = {
-        kind = letter == "p" and require("dispatch/ready") or context.features().source(letter),
+        kind = letter == "p" and require("dispatch/in_order") or context.features().source(letter),
         queue = view.queue, task = task, gate = limits.task(task), priority = override and override.priority or false,
         rank = 0, tie = 0, cursor = false,
       }

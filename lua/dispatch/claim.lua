@@ -12,13 +12,24 @@ local limits = require("dispatch/limits")
 local records = require("jobs/records")
 
 local now, prefix, NEVER = context.now, context.prefix, context.NEVER
-local MAX_JOBS = 2 * context.STEP
+-- On a full Redis, what has been claimed is what may still add to it.
+local MAX_JOBS = context.full and 100 or 2 * context.STEP
 local MAX_BYTES = 1048576
 -- Allows for rounding in sums of fractions.
 local SLACK = 1e-6
 local MAX_CATCH_UP_MS = 5000
 
 local claim = {}
+
+-- Does housekeeping if it is due. A sweep in the future means that the clock has gone back.
+function claim.tidy()
+  local meta = context.meta
+  if meta.overrun > 0 and not context.full then require("jobs/headroom").reset() end
+  if context.full or now >= meta.chores or math.abs(now - meta.swept) >= 1000 then
+    require("dispatch/housekeeping")()
+  end
+  require("runtime/commit").indexes()
+end
 
 -- More jobs are due than one script can promote. One of them may belong ahead of those that are ready,
 -- so the queue waits, unless they keep coming.
@@ -31,7 +42,7 @@ end
 
 -- Promotes what is due. Returns the next due time, and the set of the queues that must wait.
 local function promote(queues)
-  local soonest, room, waiting = NEVER, MAX_JOBS, {}
+  local soonest, room, waiting = NEVER, 2 * context.STEP, {}
   for _, queue in ipairs(queues) do
     local key = prefix .. KEY.due .. queue[1]
     local _, at = calls.first(key)
@@ -114,13 +125,16 @@ local function sift(loaded, claimed)
 end
 
 -- Returns what was claimed: jobs, groups ({offset, count} within those), turn, slots (how many are left),
--- more (claim again at once), throttled (a limit holds jobs back), and soonest (when something next falls due).
+-- more (claim again at once), throttled (a limit holds jobs back), held_back (the tasks that wait for memory),
+-- and soonest (when something next falls due).
 function claim.take(order)
   local claimed = { jobs = {}, groups = {}, turn = order.turn or 0, cut = false, more = false, throttled = false }
   local soonest, waiting = promote(order.queues)
   local views, open, names, wake = {}, {}, {}, require("dispatch/wake")
   for _, queue in ipairs(order.queues) do names[queue[1]] = true end
   limits.claim_from(names)
+  claimed.held_back = context.full and require("jobs/headroom").hold_back(order)
+  claimed.throttled = claimed.held_back and true or false
   for _, queue in ipairs(order.queues) do
     if waiting[queue[1]] then
       claimed.more = true

@@ -56,8 +56,7 @@ end
 function handoff.start(jobs, payload, label)
   local job = jobs[1]
   local queue, task, x = job.queue, job.task, job.x
-  if redis.call("EXISTS", prefix .. KEY.offers .. queue) == 0
-    or context.meta.pending > 0 and redis.call("EXISTS", prefix .. KEY.heads .. queue) == 1
+  if context.meta.pending > 0 and redis.call("EXISTS", prefix .. KEY.heads .. queue) == 1
     or require("jobs/transitions").waiting_state(job) ~= "ready" or x and (x.expires_at or context.NEVER) <= context.now
     or x and not context.features().may_skip_line(job) then
     return false

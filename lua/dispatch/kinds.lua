@@ -1,5 +1,5 @@
 -- What a worker is told about a job besides its id and bodies. Jobs that look alike to it share one kind.
-local policy = require("jobs/policy")
+local options = require("jobs/options")
 
 local NOTHING = {}
 
@@ -8,7 +8,7 @@ local kinds = {}
 function kinds.of(job)
   local x = job.x or NOTHING
   return cjson.encode({
-    queue = job.queue, task = job.task, timeout = policy.option(job, "timeout"), retries = job.retries,
+    queue = job.queue, task = job.task, timeout = options.of(job, "timeout"), retries = job.retries,
     isolate = x.isolate, blob = x.payload_blob, inputs = x.inputs,
   })
 end

@@ -2,6 +2,7 @@
 -- start through it now. Reading a gate writes nothing. Claims and hand-overs both pass through here.
 local KEY = require("runtime/key_names")
 local context = require("runtime/context")
+local options = require("jobs/options")
 local policy = require("jobs/policy")
 
 local meta, prefix = context.meta, context.prefix
@@ -37,7 +38,7 @@ local function open(scope, name)
     for alias in pairs(policy.setting(document, "aliases") or {}) do gate.room = gate.room - running("", alias) end
   end
   if rate then
-    gate.bucket = require("dispatch/buckets").open(gate.name, rate, policy.burst(document))
+    gate.bucket = require("dispatch/buckets").open(gate.name, rate, options.burst(document))
     gate.room = math.min(gate.room, math.floor(gate.bucket.tokens))
   end
   return (most or rate) and share(gate) or gate

@@ -30,21 +30,9 @@ end
 
 function ready.remove(jobs)
   local queue, task = jobs[1].queue, jobs[1].task
-  lanes.remove(ready.lane(queue, task), jobs)
-  ready.set_head(queue, "p" .. task, lanes.front(ready.lane(queue, task)))
-end
-
--- As a source; see candidates.
-function ready.take(source, view, wish, seqs)
-  source.cursor = source.cursor or lanes.open(ready.lane(source.queue, source.task))
-  local count = lanes.take(source.cursor, wish.rivals and 1 or wish.starts, wish.share, seqs)
-  view.rerank(view, source, source.cursor.rank)
-  return count, count
-end
-
-function ready.close(source)
-  lanes.close(source.cursor)
-  ready.set_head(source.queue, "p" .. source.task, source.cursor.rank)
+  local fronts = require("dispatch/lane_fronts")
+  fronts.remove(ready.lane(queue, task), jobs)
+  ready.set_head(queue, "p" .. task, fronts.first(ready.lane(queue, task)))
 end
 
 return ready

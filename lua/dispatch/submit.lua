@@ -42,8 +42,8 @@ local function judge(job, run, features, atomic)
   end
 end
 
--- Adds one run's jobs to `new`, which has: jobs, payloads and labels (alike in order), verdicts (by the
--- job's index from 0), dropped, amendments, count (of all the jobs judged), and how to judge them.
+-- Adds one run's jobs to `new`, which has: jobs, payloads and labels (alike in order), firsts (of each run),
+-- verdicts (by the job's index from 0), dropped, amendments, count (of all those judged), and how to judge.
 local function draft(run, cursor, new)
   local defaults = policy.task(run.task).defaults or NOTHING
   local x = records.shared(run.own and ARGV[cursor + 2] or run.x or "")
@@ -54,6 +54,7 @@ local function draft(run, cursor, new)
   local queue, task = run.queue or defaults.queue or "default", run.task
   local priority = run.priority or defaults.priority or 0
   local due, jobs, payloads, labels = run.at or context.after(run.delay or 0), new.jobs, new.payloads, new.labels
+  local n, before, chosen, size, number = #jobs, #jobs, run.chosen, run.size, records.number
   for index = new.count, new.count + (run.count or 1) - 1 do
     local id, payload, label = ARGV[cursor], ARGV[cursor + 1], false
     cursor = cursor + 2
@@ -64,9 +65,10 @@ local function draft(run, cursor, new)
     if labelled then label, cursor = ARGV[cursor], cursor + 1 end
     local job = {
       seq = false, id = id, queue = queue, task = task, state = false, lease = "", x = x, priority = priority,
-      retries = 0, size = (run.size or #payload) + (label and #label or 0), returned = false, created = now, due = due,
+      retries = 0, size = (size or #payload) + (label and #label or 0), returned = false, created = now, due = due,
       started = 0, finished = 0, claim = 0,
     }
+    if chosen and records.is_generated(id) then job.x = records.amend(x, { chosen = true }) end
     local verdict = judged and judge(job, run, features, new.atomic)
     if verdict then
       if verdict.reason and new.atomic then
@@ -77,11 +79,13 @@ local function draft(run, cursor, new)
       if verdict.drop then new.dropped[job] = verdict.reason .. ": " .. verdict.message end
     end
     if not verdict or verdict.drop then
-      records.number(job, findable)
-      local n = #jobs + 1
-      jobs[n], payloads[n], labels[n] = job, payload, label
+      number(job, findable)
+      n = n + 1
+      jobs[n], payloads[n] = job, payload
+      if label then labels[n] = label end
     end
   end
+  new.firsts[#new.firsts + 1] = jobs[before + 1]
   new.count, new.extras, new.labelled = new.count + (run.count or 1), new.extras or x, new.labelled or labelled
   return cursor
 end
@@ -91,18 +95,16 @@ local function store(new)
   records.create(jobs)
   records.store(KEY.payloads, seqs, new.payloads)
   if new.labelled then records.store(KEY.labels, seqs, new.labels) end
-  local queue, task
-  for i = 1, #jobs do
-    local job = jobs[i]
-    if job.queue ~= queue or job.task ~= task then
-      queue, task = job.queue, job.task
-      wake.profiles(queue)
-      -- The first job to look at when the task is registered.
-      if not policy.task(task).defaults then redis.call("HSETNX", KEYS[1], "early:" .. task, job.seq) end
-    end
+  for i = 1, #new.firsts do
+    local job = new.firsts[i]
+    wake.profiles(job.queue)
+    -- The first job to look at when the task is registered.
+    if not policy.task(job.task).defaults then redis.call("HSETNX", KEYS[1], "early:" .. job.task, job.seq) end
     if job.x and job.x.payload_blob then redis.call("PERSIST", prefix .. KEY.blob .. job.x.payload_blob) end
   end
-  for _, feature in ipairs(new.extras and require("jobs/hooks").used(jobs) or NOTHING) do
+  for i = 1, context.full and #jobs or 0 do require("jobs/headroom").spend(jobs[i].size + context.OVERHEAD) end
+  if not new.extras then return end
+  for _, feature in ipairs(require("jobs/hooks").used(jobs)) do
     if feature.created then feature.created((require("jobs/hooks").split(jobs, feature))) end
   end
 end
@@ -114,7 +116,8 @@ local function admit(new)
     for _, job in ipairs(new.jobs) do
       if new.dropped[job] then transitions.abandon({ job }, "dead", new.dropped[job]) else jobs[#jobs + 1] = job end
     end
-  elseif not jobs[2] and require("dispatch/wake").profiles(jobs[1].queue) ~= ""
+  elseif not (jobs[2] or context.full) and require("dispatch/wake").profiles(jobs[1].queue) ~= ""
+    and redis.call("EXISTS", prefix .. KEY.offers .. jobs[1].queue) == 1
     and require("dispatch/handoff").start(jobs, new.payloads[1], new.labels[1]) then
     return
   end
@@ -125,19 +128,22 @@ end
 -- a job over a limit is refused even where it would be dropped, as its sender will wait.
 -- Returns the verdicts that are not "created", by the job's index from 0.
 return function(runs, atomic, patient)
+  if context.full and require("jobs/headroom").exhausted() then
+    context.refuse("OUT_OF_MEMORY", "Redis is out of memory, and the room kept for running jobs is used up")
+  end
   local new = {
-    jobs = {}, payloads = {}, labels = {}, verdicts = {}, dropped = {}, amendments = {}, count = 0, atomic = atomic,
-    findable = runs[2], drops = context.quota and context.quota.on_excess == "drop" and not patient,
-    extras = false, labelled = false,
+    jobs = { nil, seqs = false }, payloads = { nil }, labels = {}, firsts = { nil }, verdicts = {}, dropped = {},
+    amendments = {}, count = 0, atomic = atomic, findable = runs[2], extras = false, labelled = false,
+    drops = context.quota and context.quota.on_excess == "drop" and not patient,
   }
   local cursor = 4
-  for _, run in ipairs(runs) do cursor = draft(run, cursor, new) end
+  for i = 1, #runs do cursor = draft(runs[i], cursor, new) end
   if context.quota then require("dispatch/quota").charge() end
   if new.jobs[1] then
     store(new)
     admit(new)
   end
-  for _, amendment in ipairs(new.amendments) do amendment[1](amendment[3], amendment[4]) end
+  for i = 1, #new.amendments do new.amendments[i][1](new.amendments[i][3], new.amendments[i][4]) end
   if context.request.audit then
     context.audited = {}
     for i, job in ipairs(new.jobs) do context.audited[i] = job.id end

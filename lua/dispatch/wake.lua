@@ -53,8 +53,14 @@ function wake.subscribe(queue, profile, wanted)
   if not wanted then redis.call("DEL", prefix .. KEY.wake .. queue .. "\t" .. profile) end
 end
 
-function wake.everyone()
-  for _, queue in ipairs(redis.call("SMEMBERS", prefix .. KEY.queues)) do wake.queue(queue) end
+-- For a queue that is being forgotten.
+function wake.forget(queue)
+  for profile in string.gmatch(wake.profiles(queue), "%S+") do
+    redis.call("DEL", prefix .. KEY.wake .. queue .. "\t" .. profile)
+  end
+  redis.call("HDEL", KEYS[1], "wake:" .. queue)
+  redis.call("SREM", prefix .. KEY.queues, queue)
+  known[queue], queues[queue] = nil, nil
 end
 
 return wake

@@ -7,6 +7,7 @@ local index = {}
 index.by_field = {
   { "key", function() return require("features/concurrency_keys/hooks") end },
   { "expires_at", function() return require("dispatch/expiry") end },
+  { "errors", function() return require("jobs/failures") end },
   { "group", function() return require("features/batches") end },
   { "waiting", function() return require("features/dependencies").waiting end },
   { "run", function() return require("features/workflows/steps") end },
@@ -44,6 +45,7 @@ function index.continuation(kind)
   if kind == "unpin" then return require("features/dependencies").unpin end
   if kind == "unpark" then return require("features/concurrency_keys/states").review end
   if kind == "regroup" then return require("features/batches").review end
+  if kind == "tell" then return require("features/queues").tell_all end
   if kind == "refile" then return require("jobs/trimming").refile end
   if kind == "adopt" then return require("features/registration").adopt end
   if kind == "rewind_leases" then return require("dispatch/leases").rewind end
@@ -53,7 +55,8 @@ end
 -- A round of housekeeping. Returns whether there is more to do at once.
 function index.sweep()
   local windows, runs = require("features/unique").sweep(), require("features/workflows/steps").sweep()
-  return require("features/migration")() or windows or runs
+  local queues = require("features/queues").sweep()
+  return context.migrating and require("features/migration")() or windows or runs or queues
 end
 
 return index

@@ -1,6 +1,7 @@
 -- Changes a task's or a queue's document so that the change applies at once.
 local KEY = require("runtime/key_names")
 local context = require("runtime/context")
+local options = require("jobs/options")
 local policy = require("jobs/policy")
 
 local settings = {}
@@ -16,7 +17,7 @@ local function summary(document)
     per_key = (per_key or owner) and cjson.encode({ per_key or -1, owner or "", aliases }),
     batch = cjson.encode({ batch.max_size or -1, batch.max_delay or -1, batch.grace or -1 }),
     gate = cjson.encode({ document.paused or false, policy.setting(document, "max_concurrent") or -1,
-      rate.count or -1, rate.period or -1, policy.burst(document) or -1 }),
+      rate.count or -1, rate.period or -1, options.burst(document) or -1 }),
   }
 end
 
@@ -24,20 +25,22 @@ function settings.change(scope, name, edit)
   local document = policy[scope](name)
   local before = summary(document)
   edit(document)
-  policy.save(scope, name)
+  if next(document) then
+    redis.call("HSET", KEYS[1], scope .. ":" .. name, cjson.encode(document))
+  else
+    redis.call("HDEL", KEYS[1], scope .. ":" .. name)
+  end
   if scope == "queue" and next(document) then require("dispatch/wake").profiles(name) end
   local after = summary(document)
   if not policy.setting(document, "rate_limit") then
     redis.call("HDEL", context.prefix .. KEY.buckets, scope .. ":" .. name)
   end
   if before.gate == after.gate and before.per_key == after.per_key and before.batch == after.batch then return end
-  for _, queue in ipairs(scope == "queue" and { name } or redis.call("SMEMBERS", context.prefix .. KEY.queues)) do
-    require("dispatch/wake").queue(queue)
-    if before.per_key and before.per_key ~= after.per_key then
-      require("runtime/continuations").add({ kind = "unpark", queue = queue })
-    end
-    if before.batch ~= after.batch then require("runtime/continuations").add({ kind = "regroup", queue = queue }) end
-  end
+  local item = {
+    kind = "tell", unpark = before.per_key and before.per_key ~= after.per_key, regroup = before.batch ~= after.batch,
+  }
+  if scope == "task" then return require("runtime/continuations").add(item) end
+  require("features/queues").tell(name, item)
 end
 
 return settings

@@ -35,7 +35,7 @@ local function replace(job, newer, payload, label)
   local x, blob = records.extras(job), newer.x.payload_blob
   if x.payload_blob and x.payload_blob ~= blob then redis.call("UNLINK", prefix .. KEY.blob .. x.payload_blob) end
   if blob then redis.call("PERSIST", prefix .. KEY.blob .. blob) end
-  if x.label and not label then redis.call("HDEL", prefix .. KEY.labels .. string.sub(job.seq, 1, -3), job.seq) end
+  if x.label and not label then redis.call("HDEL", records.page(KEY.labels, job), job.seq) end
   records.store(KEY.payloads, { job.seq }, { payload })
   records.store(KEY.labels, { job.seq }, { label })
   transitions.lift({ job })
@@ -51,7 +51,7 @@ function unique.judge(job, _, atomic)
   if not id then return nil end
   rival = rival or records.find(id)
   local message = "unique key '" .. key .. "' is held by job " .. id
-  if rival and not require("jobs/policy").names(job.task)[rival.task] then
+  if rival and not require("jobs/options").names(job.task)[rival.task] then
     return { reason = "DUPLICATE_JOB", message = message .. " of another task, " .. rival.task }
   elseif rival and unique.yields(rival) then
     predecessors[job] = rival

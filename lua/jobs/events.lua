@@ -51,7 +51,7 @@ function events.add(jobs, type, detail, state)
   local first = jobs[1]
   local lines = messages[first.queue]
   if not lines then
-    lines = { format("%s\t%d", first.queue, context.now) }
+    lines = { format("%s\t%d", first.queue, context.now), nil, nil, nil, heading = false }
     messages[first.queue] = lines
     commit.last(write)
   end

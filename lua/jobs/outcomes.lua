@@ -5,8 +5,7 @@ local metrics = require("jobs/metrics")
 local records = require("jobs/records")
 local transitions = require("jobs/transitions")
 
-local prefix, now, after = context.prefix, context.now, context.after
-local HISTORY = 20
+local prefix, after = context.prefix, context.after
 local TOLD_BYTES = 4096
 -- A job is dead-lettered for killing its process only once it has done so alone.
 local MAX_CRASHES = 3
@@ -34,22 +33,13 @@ function outcomes.complete(jobs, results)
     end
   end
   if results and jobs[1] then records.store(KEY.results, records.seqs(jobs), results) end
+  for i = 1, context.full and results and #jobs or 0 do require("jobs/headroom").spend(#(results[i] or "")) end
   metrics.outcomes(jobs, "complete", true)
   transitions.move(jobs, "complete", "completed")
 end
 
--- An entry of the history is a line of JSON, then the opaque traceback.
-local function remember(job, message, traceback)
-  local x, key = records.extras(job), prefix .. KEY.errors .. job.seq
-  local entry = cjson.encode({ at = now, attempt = job.retries, lease = job.lease, error = message })
-    .. "\n" .. (traceback or "")
-  x.error, x.errors, job.size = message, true, job.size + #entry
-  if redis.call("RPUSH", key, entry) > HISTORY then job.size = job.size - #redis.call("LPOP", key) end
-  return x
-end
-
 local function backoff(job)
-  local retry = require("jobs/policy").option(job, "retry")
+  local retry = require("jobs/options").of(job, "retry")
   local factor = retry.strategy == "exponential" and 2 ^ math.min(job.retries, 60)
     or retry.strategy == "linear" and job.retries + 1 or 1
   local delay = math.min(retry.base * factor, retry.cap)
@@ -61,28 +51,30 @@ end
 local decide = {}
 
 -- Gives the job back at no cost to it. `deferral` tells features that it has begun, and waits to go on.
+-- `full` says that it found no room for the jobs that it enqueues.
 function decide.release(job, report)
   local x = job.x
   if x and (x.cancel or x.superseded) then
     records.extras(job).error = x.superseded or "cancelled while running"
     return "cancelled"
   end
+  if report.full and context.full then require("jobs/headroom").blame(job) end
   if report.delay then job.due, job.deferral = after(report.delay), report.hold and "hold" or true end
   return "released"
 end
 
 -- Spends a retry. `fatal` skips those that are left.
 function decide.fail(job, report)
-  local x = remember(job, report.error, report.body and ARGV[report.body])
+  local x = require("jobs/failures").add(job, report.error, report.body and ARGV[report.body])
   if x.cancel then return "cancelled" end
-  if report.fatal or job.retries >= require("jobs/policy").option(job, "max_retries") then return "dead" end
+  if report.fatal or job.retries >= require("jobs/options").of(job, "max_retries") then return "dead" end
   return x.superseded and decide.release(job, report) or "retry"
 end
 
 -- The delivery was lost, which is counted apart from retries. In a crash, the job was running when its
 -- process died, and `alone` says that it had the process to itself.
 function decide.lose(job, report)
-  local x, crashed = remember(job, report.error), report.kind == "crash"
+  local x, crashed = require("jobs/failures").add(job, report.error), report.kind == "crash"
   x.lost = (x.lost or 0) + 1
   if crashed then x.crashes = (x.crashes or 0) + 1 end
   if x.cancel then return "cancelled" end

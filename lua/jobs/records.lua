@@ -14,8 +14,8 @@ local context = require("runtime/context")
 -- created, due, started, finished, claim, returned (1 if it has a result)
 local RECORD = "<ssssssi2I2I4I6I6I6I6I6B"
 local prefix, meta = context.prefix, context.meta
-local call, sub, pack, unpack_record = redis.call, string.sub, struct.pack, struct.unpack
-local cache, by_id, shared, texts, moved, edited = {}, {}, { [""] = false }, { [false] = "" }, {}, {}
+local call, sub, byte, pack, unpack_record = redis.call, string.sub, string.byte, struct.pack, struct.unpack
+local cache, by_id, shared, texts, moved, edited = {}, {}, { [""] = false }, { [false] = "" }, { nil, nil }, {}
 
 local records = {}
 
@@ -42,21 +42,20 @@ local function decode(seq, packed)
 end
 records.decode = decode
 
--- For each page that the jobs are on: their sequence numbers, their places in `seqs`, and how many.
+-- For each page that the jobs are on: their sequence numbers and their places in `seqs`.
 -- The answer is kept with the list.
 local function paginate(seqs)
   if seqs.pages then return seqs.pages end
-  local pages = {}
+  local pages, current, on, n = {}, nil, nil, 0
   for i = 1, #seqs do
     local seq = seqs[i]
     local page = sub(seq, 1, -3)
-    local on = pages[page]
-    if on then
-      local n = on[3] + 1
-      on[1][n], on[2][n], on[3] = seq, i, n
-    else
-      pages[page] = { { seq }, { i }, 1 }
+    if page ~= current then
+      current, on = page, pages[page] or { {}, {} }
+      pages[page], n = on, #on[1]
     end
+    n = n + 1
+    on[1][n], on[2][n] = seq, i
   end
   seqs.pages = pages
   return pages
@@ -66,7 +65,7 @@ end
 function records.seqs(jobs)
   local seqs = jobs.seqs
   if not seqs then
-    seqs = {}
+    seqs = { nil, pages = false }
     for i = 1, #jobs do seqs[i] = jobs[i].seq end
     jobs.seqs = seqs
   end
@@ -75,6 +74,7 @@ end
 
 -- Reads one kind of page for many jobs. The answer is in their order, with false where there is nothing.
 function records.fetch(kind, seqs)
+  if not seqs[2] then return { seqs[1] and call("HGET", prefix .. kind .. sub(seqs[1], 1, -3), seqs[1]) } end
   local values = {}
   for i = 1, #seqs do values[i] = false end
   for page, on in pairs(paginate(seqs)) do
@@ -84,7 +84,12 @@ function records.fetch(kind, seqs)
   return values
 end
 
--- The reverse. It passes over a job that has no value.
+-- The hash that holds one kind of body for this job.
+function records.page(kind, job)
+  return prefix .. kind .. sub(job.seq, 1, -3)
+end
+
+-- The reverse of `fetch`. It passes over a job that has no value.
 function records.store(kind, seqs, values)
   if not seqs[2] then
     return values[1] and call("HSET", prefix .. kind .. sub(seqs[1], 1, -3), seqs[1], values[1])
@@ -124,16 +129,20 @@ function records.get(seq)
   return cache[seq]
 end
 
--- The hash that maps this id to its sequence number. A producer's generated ids share their last
--- digits in short runs, so a batch lands in few hashes.
+-- The hash that maps this id to its sequence number, and whether the id has the form of those that
+-- producers make. Those share their last digits in short runs, so a batch lands in few hashes.
 local function bucket_of(id)
-  if #id == 36 and string.byte(id, 15) == 55 then return sub(id, -4) end
-  return sub(redis.sha1hex(id), 1, 3)
+  if #id == 36 and byte(id, 15) == 55 then return sub(id, -4), true end
+  return sub(redis.sha1hex(id), 1, 3), false
+end
+
+function records.is_generated(id)
+  return #id == 36 and select(2, bucket_of(id))
 end
 
 -- Calls `command` once for each run of jobs whose ids share a bucket.
 local function index_ids(command, jobs, with_seqs)
-  local arguments, n, bucket = {}, 0, nil
+  local arguments, n, bucket = { false, false }, 0, nil
   for i = 1, #jobs do
     local job = jobs[i]
     local home = bucket_of(job.id)
@@ -173,11 +182,11 @@ function records.find_ahead(ids)
 end
 
 local function write_all(jobs)
-  local packed = {}
+  local packed = { false }
   for i = 1, #jobs do
     local job = jobs[i]
     local x = job.x
-    edited[job] = nil
+    if x then edited[job] = nil end
     packed[i] = job.state ~= "deleted" and pack(RECORD, job.id, job.queue, job.task, job.state, job.lease,
       texts[x] or next(x) and cjson.encode(x) or "", job.priority, job.retries, job.size,
       job.created, job.due, job.started, job.finished, job.claim, job.returned and 1 or 0)
@@ -186,10 +195,11 @@ local function write_all(jobs)
 end
 
 local function write()
-  for _, jobs in ipairs(moved) do write_all(jobs) end
+  for i = 1, #moved do write_all(moved[i]) end
+  if not next(edited) then return end
   local rest = {}
   for job in pairs(edited) do rest[#rest + 1] = job end
-  if rest[1] then write_all(rest) end
+  write_all(rest)
 end
 
 function records.save(jobs)
@@ -223,14 +233,15 @@ end
 function records.number(job, findable)
   local seq = meta.seq + 1
   meta.seq, seq = seq, string.format("%d", seq)
-  job.seq, cache[seq] = seq, job
+  job.seq = seq
+  if findable or job.x then cache[seq] = job end
   if findable then by_id[job.id] = job end
 end
 
 -- Lists numbered jobs by id and by page. Their records are saved when they are given a state.
 function records.create(jobs)
   index_ids("HSET", jobs, true)
-  for page = math.floor(jobs[1].seq / 100), math.floor(jobs[#jobs].seq / 100) do
+  for page = math.floor(jobs[1].seq / 100), jobs[#jobs].seq / 100 do
     if page ~= meta.page then
       meta.page = page
       call("ZADD", prefix .. KEY.pages, page, page)
@@ -248,14 +259,13 @@ function records.delete(jobs)
     if job.returned and not kinds.results then kinds[#kinds + 1], kinds.results = KEY.results, true end
     if x then
       if x.label and not kinds.labels then kinds[#kinds + 1], kinds.labels = KEY.labels, true end
-      if x.errors then call("DEL", prefix .. KEY.errors .. job.seq) end
       if x.payload_blob then call("UNLINK", prefix .. KEY.blob .. x.payload_blob) end
       if x.result_blob then call("UNLINK", prefix .. KEY.blob .. x.result_blob) end
     end
   end
   index_ids("HDEL", jobs)
   for page, on in pairs(paginate(records.seqs(jobs))) do
-    local whole = call("HLEN", prefix .. KEY.jobs .. page) == on[3]
+    local whole = call("HLEN", prefix .. KEY.jobs .. page) == #on[1]
     for _, kind in ipairs(kinds) do
       if whole then call("DEL", prefix .. kind .. page) else call("HDEL", prefix .. kind .. page, unpack(on[1])) end
     end

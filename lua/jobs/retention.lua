@@ -1,21 +1,25 @@
--- Where ended jobs are kept. Complete and cancelled jobs wait in one of three sets, by the time they may go:
---   finished:bare      no result; the first to go when over budget
+-- Where ended jobs are kept. Complete and cancelled jobs wait in one of these sets, by the time they may go:
+--   finished:heavy     large enough that shedding their arguments may help
+--   finished:bare      no result
 --   finished:result    with a result
---   finished:promised  with an explicit result_ttl, which the budget never shortens
+--   finished:proof     nothing is left but the record, which shows that a job with the user's id has run
+--   finished:promised  with an explicit result_ttl, or awaited by someone; the budget does not count these
+-- In the first three an entry lists jobs that ended together, separated by spaces.
 -- A job whose result another job needs has `x.pins`, and is in none of them. Dead letters are in `dead` by
 -- time of death, and in `dead:expiry` too if an operator gave them a lifetime.
 local KEY = require("runtime/key_names")
 local context = require("runtime/context")
-local many = require("runtime/calls").many
-local policy = require("jobs/policy")
+local options = require("jobs/options")
 local records = require("jobs/records")
 
-local meta, prefix, now, format = context.meta, context.prefix, context.now, string.format
--- What a finished job takes besides its bodies, measured on Redis 7.
-local OVERHEAD = 400
+local meta, prefix, now, format, OVERHEAD = context.meta, context.prefix, context.now, string.format, context.OVERHEAD
+local HEAVY_BYTES = 256
+local MAX_LISTED = 100
+-- How long a job is kept for its waiter: one who was sent the outcome, and one who has to come for it.
+local TOLD_MS, AWAITED_MS = 2000, 60000
 local namespace, deaths = nil, 0
 
-local retention = { OVERHEAD = OVERHEAD }
+local retention = { TOLD_MS = TOLD_MS }
 
 -- `queue` is nil for the namespace's own.
 function retention.setting(queue, name)
@@ -23,8 +27,12 @@ function retention.setting(queue, name)
     local stored = redis.call("HGET", KEYS[1], "retention")
     namespace = stored and cjson.decode(stored) or {}
   end
-  local own = queue and policy.queue(queue).retention
+  local own = queue and require("jobs/policy").queue(queue).retention
   return own and own[name] or namespace[name] or name == "ttl" and 86400000 or name == "budget" and 268435456 or nil
+end
+
+function retention.deadline(job)
+  return format("%d", job.finished + retention.setting(job.queue, "ttl"))
 end
 
 local function add_dead(jobs)
@@ -35,61 +43,117 @@ local function add_dead(jobs)
     by_death[2 * i - 1], by_death[2 * i] = format("%d", context.micros + deaths), job.seq
     if ttl then by_expiry[2 * i - 1], by_expiry[2 * i] = format("%d", job.finished + ttl), job.seq end
   end
-  many("ZADD", prefix .. KEY.dead, by_death)
-  many("ZADD", prefix .. KEY.dead_expiry, by_expiry)
+  require("runtime/calls").many("ZADD", prefix .. KEY.dead, by_death)
+  require("runtime/calls").many("ZADD", prefix .. KEY.dead_expiry, by_expiry)
   if context.quota and context.quota.max_dead_rows then context.remind(now) end
 end
 
--- For jobs that have one queue, task and state, and ended at one time.
-function retention.add(jobs)
+-- Adds entries for some sequence numbers to one of the sets.
+function retention.list(set, score, seqs)
+  for first = 1, #seqs, MAX_LISTED do
+    local last = math.min(#seqs, first + MAX_LISTED - 1)
+    redis.call("ZADD", prefix .. set, score, table.concat(seqs, " ", first, last))
+    meta.surplus = meta.surplus + last - first
+  end
+end
+
+-- Removes an entry, and returns its sequence numbers.
+function retention.unlist(set, entry)
+  local seqs = {}
+  for seq in string.gmatch(entry, "%d+") do seqs[#seqs + 1] = seq end
+  redis.call("ZREM", prefix .. set, entry)
+  meta.surplus = meta.surplus - #seqs + 1
+  return seqs
+end
+
+-- Keeps a job out of the budget's reach until a time.
+local function promise(job, promised, ttl, marked)
+  local ends, x = job.finished + (ttl or 0), job.x
+  if x and x.watched then
+    ends, marked = math.max(ends, now + (job.result and TOLD_MS or AWAITED_MS)), records.extras(job)
+    marked.promised, marked.awaited = true, true
+  end
+  job.x, promised[#promised + 1], promised[#promised + 2] = marked, format("%d", ends), job.seq
+  if context.full and (job.returned or ttl) then require("jobs/headroom").blame(job) end
+end
+
+-- For jobs that have one queue, task and state, and ended at one time. `light` says that they have been shed.
+function retention.add(jobs, light)
   local first = jobs[1]
   if first.state == "dead" then return add_dead(jobs) end
-  local score = format("%d", first.finished + retention.setting(first.queue, "ttl"))
-  local bare, returned, promised, kept = {}, {}, {}, meta.kept
-  local x, pinned, promise, marked
+  local score, heaviest = retention.deadline(first), light and context.NEVER or HEAVY_BYTES
+  local bare, returned, heavy, promised, kept = {}, {}, {}, {}, meta.kept
+  local x, ttl, marked, usual
   for i = 1, #jobs do
     local job = jobs[i]
     if job.x ~= x then
-      local ttl = (x == nil or job.x and job.x.result_ttl or promise) and policy.option(job, "result_ttl")
+      ttl = (x == nil or job.x and job.x.result_ttl or ttl) and options.of(job, "result_ttl")
       x = job.x
-      pinned, promise = x and x.pins, ttl and format("%d", job.finished + ttl)
-      marked = promise and not pinned and records.amend(x, { promised = true })
+      marked = ttl and records.amend(x, { promised = true })
+      usual = not (ttl or x and (x.pins or x.watched or x.trimmed))
     end
-    if marked then
-      job.x, promised[#promised + 1], promised[#promised + 2] = marked, promise, job.seq
-    elseif not pinned then
-      local members = job.returned and returned or bare
-      local n = #members
-      members[n + 1], members[n + 2], kept = score, job.seq, kept + job.size + OVERHEAD
+    if usual then
+      local size = job.size
+      local members = size > heaviest and heavy or job.returned and returned or bare
+      members[#members + 1], kept = job.seq, kept + size + OVERHEAD
+    elseif x and x.pins then
+      if context.full then require("jobs/headroom").blame(job) end
+    elseif x and x.trimmed then
+      kept = kept + OVERHEAD
+      redis.call("ZADD", prefix .. KEY.proof, score, job.seq)
+    else
+      promise(job, promised, ttl, marked)
     end
   end
-  many("ZADD", prefix .. KEY.bare, bare)
-  many("ZADD", prefix .. KEY.returned, returned)
-  many("ZADD", prefix .. KEY.promised, promised)
+  retention.list(KEY.bare, score, bare)
+  retention.list(KEY.returned, score, returned)
+  retention.list(KEY.heavy, score, heavy)
+  if promised[1] then require("runtime/calls").many("ZADD", prefix .. KEY.promised, promised) end
   meta.kept = kept
   if kept > meta.budget or context.quota and context.quota.max_archived_rows then context.remind(now) end
 end
 
-function retention.remove(jobs)
-  if jobs[1].state == "dead" then
-    many("ZREM", prefix .. KEY.dead, records.seqs(jobs))
-    return many("ZREM", prefix .. KEY.dead_expiry, records.seqs(jobs))
-  end
-  local bare, returned, promised, kept = {}, {}, {}, meta.kept
-  for i = 1, #jobs do
-    local job = jobs[i]
-    local x = job.x
-    if x and x.promised then
-      promised[#promised + 1], records.extras(job).promised = job.seq, nil
-    elseif not (x and x.pins) then
-      local members = job.returned and returned or bare
-      members[#members + 1], kept = job.seq, kept - job.size - OVERHEAD
+-- Takes the jobs in `leaving` out of the entries with one score. While a change of retention is being
+-- applied, an entry may have another score; it then keeps the number, which trimming passes over.
+local function strike(set, score, leaving)
+  for _, entry in ipairs(redis.call("ZRANGE", prefix .. set, score, score, "BYSCORE")) do
+    local staying, struck = {}, false
+    for seq in string.gmatch(entry, "%d+") do
+      if leaving[seq] then struck = true else staying[#staying + 1] = seq end
+    end
+    if struck then
+      retention.unlist(set, entry)
+      retention.list(set, score, staying)
     end
   end
-  many("ZREM", prefix .. KEY.bare, bare)
-  many("ZREM", prefix .. KEY.returned, returned)
-  many("ZREM", prefix .. KEY.promised, promised)
-  meta.kept = kept
+end
+
+function retention.remove(jobs)
+  if jobs[1].state == "dead" then
+    require("runtime/calls").many("ZREM", prefix .. KEY.dead, records.seqs(jobs))
+    return require("runtime/calls").many("ZREM", prefix .. KEY.dead_expiry, records.seqs(jobs))
+  end
+  local by_score = {}
+  for _, job in ipairs(jobs) do
+    local x = job.x or {}
+    if x.promised then
+      redis.call("ZREM", prefix .. KEY.promised, job.seq)
+      x = records.extras(job)
+      x.promised, x.awaited = nil, nil
+    elseif not x.pins then
+      meta.kept = meta.kept - job.size - OVERHEAD
+      if x.trimmed then
+        redis.call("ZREM", prefix .. KEY.proof, job.seq)
+      else
+        local score = retention.deadline(job)
+        by_score[score] = by_score[score] or {}
+        by_score[score][job.seq] = true
+      end
+    end
+  end
+  for score, leaving in pairs(by_score) do
+    for _, set in ipairs({ KEY.bare, KEY.returned, KEY.heavy }) do strike(set, score, leaving) end
+  end
 end
 
 -- Keeps a job from being trimmed, or with -1 lets it go again.

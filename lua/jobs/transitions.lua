@@ -20,7 +20,7 @@ local NONE = {}
 
 local transitions = { ENDED = ENDED }
 
--- Splits jobs into lists that have one queue, task and state. Also says whether any has extras.
+-- Splits jobs into lists that have one queue, task and state, or gives nil if all do. Also says whether any has extras.
 local function alike(jobs)
   local first = jobs[1]
   local queue, task, state, same, extras = first.queue, first.task, first.state, true, false
@@ -29,7 +29,7 @@ local function alike(jobs)
     if job.task ~= task or job.queue ~= queue or job.state ~= state then same = false end
     extras = extras or job.x
   end
-  if same then return { jobs }, extras end
+  if same then return nil, extras end
   local lists, by_task = {}, {}
   for i = 1, #jobs do
     local job = jobs[i]
@@ -61,13 +61,14 @@ end
 local function shift(jobs, to, event, features, taken)
   local from, finished = jobs[1].state, ENDED[to] and now or 0
   if from and not taken then file(jobs, from, "remove", features) end
-  counts.move(jobs[1], from, to, #jobs)
+  if from then counts.add(jobs[1], from, -#jobs) end
   if to == "deleted" and event then events.add(jobs, event) end
   for i = 1, #jobs do
     local job = jobs[i]
     job.state, job.finished = to, finished
   end
   if to and to ~= "deleted" then
+    counts.add(jobs[1], to, #jobs)
     file(jobs, to, "add", features)
     events.add(jobs, event)
   end
@@ -82,7 +83,7 @@ function transitions.move(jobs, to, event, taken)
   if not jobs[1] then return end
   local lists, extras = alike(jobs)
   local features = extras and require("jobs/hooks").used(jobs) or NONE
-  for i = 1, #lists do shift(lists[i], to, event, features, taken) end
+  for i = 1, lists and #lists or 1 do shift(lists and lists[i] or jobs, to, event, features, taken) end
   if to == "deleted" then records.delete(jobs) elseif to then records.save(jobs) end
 end
 
@@ -112,15 +113,29 @@ end
 
 -- Puts jobs wherever they have to wait now.
 function transitions.admit(jobs, event)
-  local lists, features, states = {}, nil, {}
+  local features, first, others, state, due = nil, nil, nil, nil, nil
   for i = 1, #jobs do
     local job = jobs[i]
-    if job.x and not features then features = require("jobs/hooks").used(jobs) end
-    local state = waiting_state(job, job.x and features or NONE)
-    local list = lists[state]
-    if list then list[#list + 1] = job else lists[state], states[#states + 1] = { job }, state end
+    if job.x then
+      features = features or require("jobs/hooks").used(jobs)
+      state, due = waiting_state(job, features), nil
+    elseif job.due ~= due then
+      state, due = waiting_state(job, NONE), job.due
+    end
+    first = first or state
+    if state ~= first then
+      others = others or {}
+      others[job] = state
+    end
   end
-  for _, state in ipairs(states) do transitions.move(states[2] and lists[state] or jobs, state, event) end
+  if not others then return transitions.move(jobs, first, event) end
+  local lists = {}
+  for _, job in ipairs(jobs) do
+    state = others[job] or first
+    if not lists[state] then lists[state], lists[#lists + 1] = {}, state end
+    table.insert(lists[state], job)
+  end
+  for i = 1, #lists do transitions.move(lists[lists[i]], lists[i], event) end
 end
 
 -- Ends jobs for a reason that is not an attempt's failure.
@@ -133,7 +148,7 @@ function transitions.abandon(jobs, state, reason, taken)
   transitions.move(jobs, state, state, taken)
 end
 
--- Removes jobs for good. `event` is nil for trimmed jobs, which are not news.
+-- Removes jobs for good.
 function transitions.delete(jobs, event)
   transitions.move(jobs, "deleted", event)
 end

@@ -6,11 +6,13 @@
 -- ARGV[1] is the database number, ARGV[2] the request's ticket (see idempotency), ARGV[3] its fields as
 -- JSON, and the rest are opaque bodies.
 local FORMAT = "2"
-local COUNTERS = "<ddddddddddd"
+local COUNTERS = "<ddddddddddddd"
+-- The loader makes this true in the copy of a script that is sent once Redis has refused it for want of memory.
+local FULL = false
 
 local time = redis.call("TIME")
 local micros = time[1] * 1000000 + time[2]
-local stored = redis.call("HMGET", KEYS[1], "format", "counters", "quota")
+local stored = redis.call("HMGET", KEYS[1], "format", "counters", "quota", "migrating")
 
 local context = {
   prefix = string.sub(KEYS[1], 1, -5),
@@ -20,6 +22,9 @@ local context = {
   quota = stored[3] and cjson.decode(stored[3]),
   -- Whether the namespace is still in an older format.
   outdated = stored[1] and stored[1] ~= FORMAT,
+  -- Whether some of it may be; see features/migration.
+  migrating = stored[4] or stored[1] == "1",
+  full = FULL,
   -- What the higher layers hand down; see commands/context.
   place = false,
   features = false,
@@ -27,6 +32,8 @@ local context = {
   audited = false,
   -- How many jobs one step of a script may touch.
   STEP = 500,
+  -- What a job takes in Redis besides its bodies, in bytes, measured on Redis 7.
+  OVERHEAD = 400,
   NEVER = 2 ^ 53,
 }
 
@@ -41,12 +48,10 @@ if context.outdated and stored[1] ~= "1" then
 end
 
 -- Sequence numbers start at 100 so that every one has a page: all but its last two digits.
-local seq, page, claims, position, pending, running, kept, budget, chores, swept, starved =
-  99, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
-if stored[2] then
-  seq, page, claims, position, pending, running, kept, budget, chores, swept, starved =
-    struct.unpack(COUNTERS, stored[2])
-end
+local counters = stored[2] or struct.pack("<d", 99)
+if #counters < 8 * (#COUNTERS - 1) then counters = counters .. string.rep("\0", 8 * #COUNTERS) end
+local seq, page, claims, position, pending, running, kept, budget, chores, swept, starved, surplus, overrun =
+  struct.unpack(COUNTERS, counters)
 local meta = {
   seq = seq, -- the last number given to a job or to a turn
   page = page, -- the newest page in the index of pages
@@ -59,13 +64,15 @@ local meta = {
   chores = chores, -- when housekeeping next has something to do
   swept = swept, -- when it last ran
   starved = starved, -- 1 if some queue waits for a concurrency slot
+  surplus = surplus, -- how many more finished jobs there are than entries that list them
+  overrun = overrun, -- bytes added since Redis became full, or 0 if it is not
 }
 context.meta = meta
 
 -- Saves the counters, and raises the namespace's format.
 function context.save()
   local packed = struct.pack(COUNTERS, meta.seq, meta.page, meta.claims, meta.position, meta.pending,
-    meta.running, meta.kept, meta.budget, meta.chores, meta.swept, meta.starved)
+    meta.running, meta.kept, meta.budget, meta.chores, meta.swept, meta.starved, meta.surplus, meta.overrun)
   if stored[1] ~= FORMAT then
     redis.call("HSET", KEYS[1], "format", FORMAT, "counters", packed)
     if context.outdated then redis.call("HSET", KEYS[1], "migrating", "{}") end

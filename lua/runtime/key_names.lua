@@ -14,18 +14,23 @@ return {
   labels = "labels:", -- PAGE; hash
   blob = "blob:", -- NAME; string: a large body
   errors = "errors:", -- SEQ; list
+  frames = "frames", -- hash: tracebacks' frames by digest, and "#DIGEST" how many use each
   watchers = "watchers:", -- SEQ; set of inboxes
-  counts = "counts", -- hash
+  counts = "counts:", -- QUEUE; hash
+  format1_counts = "counts", -- hash, for all queues, until it has been migrated
   totals = "totals", -- hash
   activity = "activity:", -- WIDTH:START, in minutes; hash by queue
   rollups = "rollups", -- sorted set of periods of activity, by when each is rolled up
   format1_minute = "minute:", -- NUMBER; hash, which format 1 had in place of activity
   events = "events", -- stream
   bare = "finished:bare", -- sorted set, by when each job may go
+  heavy = "finished:heavy", -- the same
+  proof = "finished:proof", -- the same
   returned = "finished:result", -- the same
   promised = "finished:promised", -- the same
   dead = "dead", -- sorted set, by time of death
   dead_expiry = "dead:expiry", -- sorted set
+  growing = "growing", -- set of the tasks that have added to a full Redis
 
   queues = "queues", -- set
   lane = "lane:", -- QUEUE TASK [KEY]; sorted set of runs

@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from tests.support import clock
 from tests.support.proxy import Proxy
 from tests.support.tasks import app
 
@@ -23,6 +24,17 @@ def proxy(server, namespace):
     """Needs `own_server`."""
     with Proxy(server.port) as found:
         yield found
+
+
+@pytest.fixture
+def set_time(server, namespace, monkeypatch, queue):
+    """Stops the scripts' clock, and sets it to some seconds later. Jobs must be sent by name."""
+    clock.take_over(monkeypatch)
+    for senders in ("declared", "_by_name"):  # they keep requests, and so the script that those were made with
+        monkeypatch.setattr(queue.producer, senders, {})
+    client = server.client(namespace)
+    clock.set_time(client, namespace, clock.START)
+    return lambda seconds: clock.set_time(client, namespace, clock.START + seconds)
 
 
 @pytest.fixture

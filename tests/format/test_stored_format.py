@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from flexiq_redis import JobStatus, Queue, Waiting
 from flexiq_redis.store import tokens
+from flexiq_redis.store.plan import call
 from tests.format.dump import FOLDER, KEYRING, NAMESPACE, THEN, describe, run_commands
 from tests.support import clock
 from tests.support.invariants import check_invariants
@@ -94,3 +96,31 @@ def test_no_lasting_key_can_expire_or_be_evicted_as_volatile(stored, server):
     assert rest
     expiring = {key.decode().split(":")[2] for key in client.scan_iter("flexiq:*") if client.pttl(key) > 0}
     assert expiring == {"receipt", "activity"}
+
+
+@pytest.mark.parametrize("stored", [FOLDER / "format-1.json"], indirect=True, ids=["format-1"])
+def test_a_migration_starts_with_a_write_and_may_stop_after_any_script(stored, server, monkeypatch):
+    queue, jobs = stored
+    client, meta = server.client(NAMESPACE), f"flexiq:{{{NAMESPACE}}}:meta"
+    clock.take_over(monkeypatch)
+    clock.set_time(client, NAMESPACE, int(THEN.timestamp()))
+
+    def seen():
+        check_invariants(client, NAMESPACE)
+        rows = [replace(row, oldest_ready=None) for row in queue.queues.by_task()]
+        return rows, queue.queues.by_key(), queue.stats("other").pending, queue.job(jobs["throttled"]["id"]).info()
+
+    before = seen()
+    with pytest.raises(TimeoutError):
+        queue.job(jobs["blocked"]["id"]).result(0)
+    assert client.hget(meta, "format") == b"1"
+    queue.queues.pause("paused")
+    assert client.hget(meta, "format") == b"2"
+    scripts = 0
+    while client.hexists(meta, "migrating"):
+        assert seen() == before
+        with Queue() as another:
+            another.core.transport.run(call("housekeep"))
+        scripts += 1
+    assert scripts > 1
+    assert seen() == before

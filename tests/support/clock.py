@@ -6,6 +6,7 @@ from hashlib import sha1
 
 from flexiq_redis.store import scripts
 
+START = 2_000_000_000
 REAL = b'redis.call("TIME")'
 FAKE = b'{ redis.call("GET", string.match(KEYS[1], "{.*}") .. "clock"), 0 }'
 

@@ -9,7 +9,7 @@ BAND = 2**43
 OVERHEAD = 400
 PENDING = {"ready", "scheduled", "blocked", "aggregating"}
 ENDED = {"complete", "cancelled", "dead"}
-COUNTERS = ("seq", "page", "claims", "position", "pending", "running", "kept")
+COUNTERS = ("seq", "page", "claims", "position", "pending", "running", "kept", *range(4), "surplus")
 # Keys that belong to no job.
 STANDING = {
     *(
@@ -28,7 +28,19 @@ STANDING = {
         "batches",
     ),
     *("offers", "starved", "workers", "worker", "signal", "wake", "work", "edges", "windows", "unique", "cancels"),
-    *("waiters", "timekeepers", "schedules", "ticks", "tokens", "webhooks", "workflows", "run", "runs", "replies"),
+    *(
+        "waiters",
+        "timekeepers",
+        "growing",
+        "schedules",
+        "ticks",
+        "tokens",
+        "webhooks",
+        "workflows",
+        "run",
+        "runs",
+        "replies",
+    ),
 }
 
 
@@ -114,7 +126,8 @@ def place_of(job):
         case "dead":
             return "dead"
         case "complete" | "cancelled" if "pins" not in job.x:
-            return "finished:" + ("promised" if "promised" in job.x else "result" if job.returned else "bare")
+            usual = "proof" if "trimmed" in job.x else "result" if job.returned else "bare"
+            return "finished:" + ("promised" if "promised" in job.x else usual)
     return None
 
 
@@ -126,12 +139,12 @@ def check_places(store, jobs):
         if "expires_at" in job.x and job.state not in ENDED | {"running"}:
             expected["expiry"].add(job.seq)
     indexes = ("lane:", "due:", "group:", "held:", "finished:")
-    found = {
-        key: {member for member in members if member.isdigit()}
-        for key, members in store.items()
-        if key.startswith(indexes) or key in ("dead", "expiry")
-    }
-    assert {key: members for key, members in found.items() if members} == dict(expected)
+    found = defaultdict(list)
+    for key, entries in store.items():
+        for entry in entries if key.startswith(indexes) or key in ("dead", "expiry") else ():
+            for seq in entry.split(" ") if entry[0].isdigit() else ():
+                found[place_of(jobs[seq]) if key == "finished:heavy" else key].append(seq)
+    assert {key: sorted(seqs) for key, seqs in found.items()} == {key: sorted(seqs) for key, seqs in expected.items()}
     assert all(jobs[seq].state == "dead" for seq in store.get("dead:expiry", ()))
     leases = set(store.get("leases", ()))
     assert leases == set(family(store, "lease"))
@@ -176,9 +189,18 @@ def check_counts(store, jobs):
     running = [job for job in jobs.values() if job.state == "running"]
     counts.update(f"{job.queue}\t\trunning" for job in running)
     counts.update(f"\t{job.task}\trunning" for job in running)
-    assert {field: int(count) for field, count in store.get("counts", {}).items()} == counts
-    meta = dict(zip(COUNTERS, struct.unpack_from(f"<{len(COUNTERS)}d", store["meta"]["counters"]), strict=True))
-    kept = [job for job in jobs.values() if place_of(job) in ("finished:bare", "finished:result")]
+    stored = Counter({field: int(count) for field, count in store.get("counts", {}).items()})
+    assert not stored or store["meta"]["format"] == b"1" or "migrating" in store["meta"]
+    for queue, fields in family(store, "counts").items():
+        assert b"0" not in fields.values()
+        stored.update({f"{queue}\t{field}": int(count) for field, count in fields.items()})
+    assert stored == counts
+    packed = store["meta"]["counters"] + bytes(16)
+    meta = dict(zip(COUNTERS, struct.unpack_from(f"<{len(COUNTERS)}d", packed), strict=True))
+    kept = [job for job in jobs.values() if place_of(job) in ("finished:bare", "finished:result", "finished:proof")]
+    assert meta["surplus"] == sum(
+        entry.count(" ") for entries in family(store, "finished").values() for entry in entries
+    )
     assert meta["pending"] == sum(job.state in PENDING for job in jobs.values())
     assert meta["running"] == len(running)
     assert meta["kept"] == sum(job.size + OVERHEAD for job in kept)
@@ -191,8 +213,13 @@ def check_belongings(store, jobs):
 
     assert {name: seq.decode() for name, seq in merged(store, "ids").items()} == {j.id: j.seq for j in jobs.values()}
     assert set(store.get("pages", ())) == set(family(store, "jobs"))
-    assert set(merged(store, "payloads")) == set(jobs)
-    assert set(merged(store, "results")) == {job.seq for job in jobs.values() if job.returned} - having("result_blob")
+    sheddable = {job.seq for job in jobs.values() if job.state in ("complete", "cancelled")}
+    assert set(jobs) - sheddable <= set(merged(store, "payloads")) <= set(jobs) - having("trimmed")
+    returned = {job.seq for job in jobs.values() if job.returned}
+    assert set(merged(store, "results")) == returned - having("result_blob") - having("trimmed")
+    entries = [json.loads(entry.partition(b"\n")[0]) for log in family(store, "errors").values() for entry in log]
+    uses, frames = Counter(entry["frames"] for entry in entries if "frames" in entry), store.get("frames", {})
+    assert {name: int(frames["#" + name]) for name in frames if name[0] != "#"} == uses and len(frames) == 2 * len(uses)
     assert set(merged(store, "labels")) == having("label")
     assert set(family(store, "errors")) == having("errors")
     assert set(family(store, "watchers")) == having("watched")
@@ -218,7 +245,7 @@ def check_belongings(store, jobs):
 CHECKED = {
     *("jobs", "ids", "pages", "payloads", "results", "labels", "errors", "watchers", "children", "inputs", "blob"),
     *("lane", "heads", "turns", "oldest", "key", "keys", "group", "groups", "ripe", "due", "expiry", "held"),
-    *("lease", "leases", "profile", "sharing", "finished", "dead", "key_states", "dependents"),
+    *("lease", "leases", "profile", "sharing", "finished", "dead", "key_states", "dependents", "frames"),
 }
 
 

@@ -280,3 +280,23 @@ def doubles(items):
     if "kill" in items:
         os.kill(os.getpid(), signal.SIGKILL)
     return [object() if item is None else ValueError("negative") if item < 0 else item * 2 for item in items]
+
+
+@app.task(name="sized")
+def sized(size):
+    return "x" * size
+
+
+@app.task(name="measure")
+def measure(texts):
+    return sum(map(len, texts))
+
+
+@app.task(name="follows_up")
+def follows_up(_, size):
+    noop.delay("x" * size)
+
+
+@app.task(name="complains", max_retries=0)
+def complains(order):
+    raise ValueError(f"order {order} is wrong")

@@ -61,12 +61,21 @@ class _Queues(Command):
         return super().parse_args(ctx, args)
 
 
-@command("queues", "queues", "queues mail", "queues --list", cls=_Queues)
+@command("queues", "queues", "queues mail", "queues --list", "queues delete tenant-7", cls=_Queues)
 @queue_argument(required=False)
+@click.argument("deleted", required=False, metavar="| delete QUEUE")
+@click.option("--with-jobs", is_flag=True, help="With delete: delete its jobs too, unfinished ones included.")
 @click.option("--list", "listed", is_flag=True, help="A row for each queue, with whether it is paused.")
 @jsonl_option()
-def queues(session: Session, queue: str | None, listed: bool, jsonl: bool) -> None:
-    """Count jobs by state, in one queue or all."""
+def queues(
+    session: Session, queue: str | None, deleted: str | None, with_jobs: bool, listed: bool, jsonl: bool
+) -> None:
+    """Count jobs by state, in one queue or all, or delete a queue that no worker serves."""
+    if deleted is not None or with_jobs:
+        if queue != "delete" or deleted is None:
+            raise click.UsageError("give one queue to count, or 'delete QUEUE'")
+        gone = session.call("queues.delete", queue=deleted, with_jobs=with_jobs)
+        return session.show(gone, lambda _: say(f"deleted queue {deleted}"))
     if listed or jsonl:
         return show_rows(session, session.call("queues.list", queue=queue), "queues", _QUEUES, jsonl)
     counts = session.call("queues.stats", queue=queue)

@@ -68,7 +68,7 @@ def _error(failure: Failure) -> TaskError:
 
 
 def stored_result(task: DjangoTask, job: JobInfo, codec: Codec) -> Result:
-    """For a job that was read with its payload, result and history."""
+    """For a job that was read with its payload, result and history. Arguments that have been trimmed read as none."""
     errors = [_error(failure) for failure in job.history]
     workers = [failure.worker for failure in job.history]
     if job.status in (JobStatus.RUNNING, JobStatus.COMPLETE):
@@ -77,7 +77,7 @@ def stored_result(task: DjangoTask, job: JobInfo, codec: Codec) -> Result:
         kind = JobCancelled if job.status is JobStatus.CANCELLED else JobFailed
         errors.append(TaskError(exception_class_path=class_path(kind), traceback=job.error or ""))
     return update(
-        new_result(task, job.id, *codec.decode_call(job.payload or b"")),
+        new_result(task, job.id, *(((), {}) if job.payload is None else codec.decode_call(job.payload))),
         status=TaskResultStatus(_STATUSES[job.status]),
         enqueued_at=local(job.created_at),
         started_at=local(job.started_at),

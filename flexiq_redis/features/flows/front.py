@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flexiq_redis.client.core import Core, sync_and_async
-from flexiq_redis.client.job import Job, await_end, deadline_in, failure
+from flexiq_redis.client.job import Job, await_ends, deadline_in, failure
 from flexiq_redis.client.producer import Producer
 from flexiq_redis.model.errors import FlexiqError, InvalidRequest, JobNotFound, RedisUnavailable
 from flexiq_redis.model.job import JobStatus
@@ -213,8 +213,9 @@ class FlowHandle:
     def plan_result(self, timeout: Duration | None = None) -> Plan[Any]:
         """Waits for the last step. If an earlier one died, raises that one's JobFailed."""
         core, deadline, values = self.core, deadline_in(timeout), []
-        for job_id in self._output.ids:
-            job = yield from await_end(core, job_id, deadline, result=True, brief=True)
+        if not self._output.ids:
+            return []
+        for job in (yield from await_ends(core, self._output.ids, deadline, result=True, brief=True)):
             if job.status is not JobStatus.COMPLETE:
                 with suppress(JobNotFound):
                     if job.cause and (root := (yield from jobs.read(job.cause, core.codec))).status is JobStatus.DEAD:

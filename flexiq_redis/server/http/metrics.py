@@ -11,11 +11,12 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from flexiq_redis.api.authorization import Access, Place
-from flexiq_redis.model.reports import BUCKET_BOUNDS, Activity, Counts, WorkerInfo
+from flexiq_redis.model.reports import BUCKET_BOUNDS, Activity, Counts, Memory, WorkerInfo
 from flexiq_redis.model.tokens import Scope
 from flexiq_redis.server.http.login import credential
 from flexiq_redis.server.http.messages import PRIVATE
 from flexiq_redis.server.state import Server
+from flexiq_redis.store import reports
 
 _STATES = (
     *("ready", "throttled", "scheduled", "blocked", "aggregating"),
@@ -32,9 +33,10 @@ class _Snapshot:
     queues: Sequence[Counts]
     totals: Sequence[Activity]
     workers: Sequence[WorkerInfo]
+    memory: Memory
 
     def collect(self) -> list[Metric]:
-        return [*self._depths(), *self._activity(), *self._workers()]
+        return [*self._depths(), *self._activity(), *self._workers(), *self._memory()]
 
     def _depths(self) -> Iterator[Metric]:
         jobs = GaugeMetricFamily("flexiq_jobs", "Stored jobs, by state.", labels=(*_LABELS, "state"))
@@ -71,6 +73,16 @@ class _Snapshot:
         slots.add_metric((self.namespace,), sum(worker.concurrency * worker.processes for worker in self.workers))
         yield from (workers, slots)
 
+    def _memory(self) -> Iterator[Metric]:
+        for name, meaning, value in (
+            ("flexiq_retained_bytes", "Finished jobs that count against the budget.", self.memory.kept),
+            ("flexiq_redis_full", "1 while workers find Redis out of memory.", self.memory.overrun > 0),
+            ("flexiq_held_back_tasks", "Tasks that are not claimed until Redis has room.", len(self.memory.held_back)),
+        ):
+            gauge = GaugeMetricFamily(name, meaning, labels=("namespace",))
+            gauge.add_metric((self.namespace,), value)
+            yield gauge
+
 
 def routes(server: Server) -> list[BaseRoute]:
     async def metrics(request: Request) -> Response:
@@ -79,7 +91,8 @@ def routes(server: Server) -> list[BaseRoute]:
             raise access.denial(Place())
         queue = server.queue
         counts, totals, workers = await queue.queues.alist(), await queue.queues.atotals(), await queue.workers.alist()
-        text = generate_latest(_Snapshot(queue.namespace, counts, totals, workers))
+        memory = await queue.core.transport.arun(reports.memory())
+        text = generate_latest(_Snapshot(queue.namespace, counts, totals, workers, memory))
         return Response(text, headers=PRIVATE, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return [Route("/metrics", metrics)]

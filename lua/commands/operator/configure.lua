@@ -31,7 +31,7 @@ end
 return require("runtime/idempotency")(function()
   if request.scope == "namespace" then
     revise_field(KEYS[1], request.field)
-    require("dispatch/wake").everyone()
+    require("runtime/continuations").add({ kind = "tell" })
     context.remind(context.now)
   elseif request.scope == "batch" then
     revise_field(prefix .. KEY.batches, request.name .. "\t" .. request.field)

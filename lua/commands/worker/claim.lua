@@ -1,4 +1,4 @@
--- flags: allow-oom
+-- flags: drains
 -- Claims jobs for a consumer that is not a worker. Each job gets a lease of its own.
 --
 -- In:  an order (see dispatch/claim) whose lease is the stem of those leases; length (ms, absent for a
@@ -11,9 +11,10 @@ local request = context.request
 
 return require("runtime/idempotency")(function()
   local claim = require("dispatch/claim")
-  context.tidy()
+  claim.tidy()
   for _, queue in ipairs(request.waiting and request.queues or {}) do
     require("dispatch/wake").subscribe(queue[1], request.profile, true)
+    redis.call("HSET", KEYS[1], "asked:" .. queue[1], string.format("%d", context.now))
   end
   request.single = true
   local claimed = claim.take(request)

@@ -1,4 +1,4 @@
--- flags: allow-oom
+-- flags: drains
 -- Claims as many deliveries as a webhook has room for, counting those of every server. While its
 -- endpoint is down that is one at a time, a probe, after a pause.
 --
@@ -50,7 +50,7 @@ return require("runtime/idempotency")(function()
   if not hook then return { gone = true } end
   redis.call("HSET", KEYS[1], "delivering", calls.int(now))
   time_out_accepted()
-  context.tidy()
+  require("dispatch/claim").tidy()
   local health = webhooks.health(name)
   local slots, advance = room(hook, health), require("features/workflows/steps").due()
   if slots <= 0 then
@@ -69,7 +69,7 @@ return require("runtime/idempotency")(function()
   require("dispatch/single_leases")(jobs, hook.request_timeout + request.margin)
   for _, job in ipairs(jobs) do
     redis.call("HSET", context.prefix .. KEY.lease .. job.lease, "webhook", name, "heartbeat", hook.heartbeat,
-      "deadline", calls.int(now + require("jobs/policy").option(job, "timeout")))
+      "deadline", calls.int(now + require("jobs/options").of(job, "timeout")))
   end
   local deliveries = divide(jobs, claimed.groups, whole)
   for _, run in ipairs(deliveries) do

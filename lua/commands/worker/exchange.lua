@@ -1,4 +1,4 @@
--- flags: allow-oom
+-- flags: drains
 -- A worker process's one call: takes what it has finished, and gives back new claims.
 --
 -- In:  done and claims (sequence numbers and claims of the jobs that completed) with results (for each,
@@ -7,8 +7,8 @@
 --      spare (its free slots that are not in this order); and an order (see dispatch/claim). An exchange
 --      from an earlier epoch was left on a socket that the worker gave up, and claims nothing.
 -- Out: the fields lost (the lease is gone) or stale; refused (claims that were no longer held); and
---      first (claim number), groups, turn, more, throttled, wait, offers (the change in the number of
---      slots offered). Then, if jobs were claimed: kinds (JSON), each job's index into those (none if
+--      first (claim number), groups, turn, more, throttled, held_back, wait, offers (the change in the number
+--      of slots offered). Then, if jobs were claimed: kinds (JSON), each job's index into those (none if
 --      there is one kind), sequence numbers and ids (as lines), payloads, and labels (none if no job has one).
 -- Events: completed, retrying, dead, cancelled, released, ready, started.
 local KEY = require("runtime/key_names")
@@ -60,7 +60,7 @@ if request.reports then
   for i, report in ipairs(request.reports) do seqs[i], claims[i] = report.seq, report.claim end
   require("jobs/outcomes").apply(still_held(seqs, claims, request.reports))
 end
-context.tidy()
+require("dispatch/claim").tidy()
 
 local epoch = redis.call("HGET", context.prefix .. KEY.lease .. lease, "epoch")
 if tonumber(epoch) ~= request.epoch or request.leaving then
@@ -75,7 +75,7 @@ local claim = require("dispatch/claim")
 local unused = request.offer and require("dispatch/handoff").withdraw(lease) or 0
 request.slots = request.slots + unused
 local claimed = claim.take(request)
-local offered = request.offer and not (claimed.more or request.skip) and claimed.slots >= request.offer
+local offered = request.offer and not (claimed.more or request.skip or context.full) and claimed.slots >= request.offer
 if offered then require("dispatch/handoff").offer(lease, request.profile, request.queues) end
 reply.offers = (offered and 1 or 0) - unused
 for _, queue in ipairs(request.queues) do require("dispatch/wake").spare(queue[1], request.profile) end
@@ -86,5 +86,5 @@ if at <= context.now or at < context.now + TIMER_MS
   reply.wait = claim.wait(claimed)
 end
 reply.turn, reply.more, reply.throttled = claimed.turn, claimed.more, claimed.throttled
-reply.groups = claimed.groups[1] and claimed.groups
+reply.held_back, reply.groups = claimed.held_back or nil, claimed.groups[1] and claimed.groups
 return claimed.jobs[1] and describe(claimed.jobs) or { cjson.encode(reply) }

@@ -1,4 +1,4 @@
--- flags: allow-oom
+-- flags: drains
 -- Finishes, fails, releases or extends claims made by `claim`.
 --
 -- In:  reports (see jobs/outcomes; also kind "touch", with length), each with the job's id and either

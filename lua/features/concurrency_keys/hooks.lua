@@ -39,8 +39,8 @@ end
 
 function hooks.remove(jobs)
   each_lane(jobs, function(lane, name, own)
-    lanes.remove(name, own)
-    lane.head = lanes.front(name) or false
+    require("dispatch/lane_fronts").remove(name, own)
+    lane.head = require("dispatch/lane_fronts").first(name) or false
   end)
 end
 

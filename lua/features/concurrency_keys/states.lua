@@ -9,6 +9,7 @@ local KEY = require("runtime/key_names")
 local calls = require("runtime/calls")
 local commit = require("runtime/commit")
 local context = require("runtime/context")
+local options = require("jobs/options")
 local policy = require("jobs/policy")
 
 local BAND = require("dispatch/lanes").BAND
@@ -16,7 +17,7 @@ local STATE, LANE = "<I4I6I4", "<sdI4I4I4B"
 local prefix, format, pack, unpack_state = context.prefix, string.format, struct.pack, struct.unpack
 -- Stands for an entry of an index that may or may not be there.
 local UNKNOWN = 0
-local queues, changed, limits, migrating = {}, {}, {}, nil
+local queues, changed, limits = {}, {}, {}
 
 local states = {}
 
@@ -62,8 +63,7 @@ end
 local function decode(queue, key, stored)
   local state = { queue = queue, key = key, pending = 0, turn = 0, holds = 0, listed = false, changed = false }
   if not stored then
-    if migrating == nil then migrating = context.outdated or redis.call("HEXISTS", KEYS[1], "migrating") == 1 end
-    if migrating then read_format1(state) end
+    if context.migrating then read_format1(state) end
     return state
   end
   local pending, turn, holds, at = unpack_state(STATE, stored)
@@ -112,10 +112,10 @@ local function stops(limit, names, state, head)
 end
 
 local function limits_of(queue, task)
-  local override = policy.override(task)
+  local override = options.override(task)
   local of_task = override and override.max_per_key or policy.setting(policy.task(task), "max_per_key")
   limits[task] = {
-    queue = queue, of_task = of_task, names = of_task and policy.names(task),
+    queue = queue, of_task = of_task, names = of_task and options.names(task),
     of_queue = policy.setting(policy.queue(queue), "max_per_key"),
   }
   return limits[task]
@@ -169,6 +169,12 @@ local function write_lane(state, lane, line)
   return pack(LANE, lane.task, head or 0, lane.running, lane.retry, lane.deferred, rank and 0 or 1)
 end
 
+-- Redis searches a small hash from its start for every field. One long value makes it a true hash table.
+local function spread(hash)
+  redis.call("HSET", hash, "", string.rep(" ", 1024))
+  redis.call("HDEL", hash, "")
+end
+
 local function write()
   local by_queue, lines = {}, {}
   for _, state in ipairs(changed) do
@@ -195,6 +201,9 @@ local function write()
   end
   changed = {}
   require("runtime/write_buffer").flush()
+  for _, buffers in pairs(by_queue) do
+    if buffers.set[64] then spread(buffers.set.key) end
+  end
   for _, line in ipairs(lines) do
     if line.refiled then
       require("dispatch/ready").set_head(line.queue, "k" .. line.task, select(2, calls.first(line.turns)))

@@ -4,10 +4,11 @@
 -- goes to the back, in `served`, of every source in which it has a lane: a turn is the whole key's.
 local KEY = require("runtime/key_names")
 local context = require("runtime/context")
-local lanes = require("dispatch/lanes")
+local fronts = require("dispatch/lane_fronts")
 local ready = require("dispatch/ready")
 local states = require("features/concurrency_keys/states")
 
+local BAND = require("dispatch/lanes").BAND
 local meta, turn_rank, held_back = context.meta, states.turn_rank, states.held_back
 -- Keys that are found at a limit which was lowered since they were filed.
 local MAX_PARKED = 200
@@ -67,7 +68,7 @@ local function peek(source, share)
     if other and (not rank or its_rank < rank) then state, lane, rank = other, its_lane, its_rank end
   end
   -- Of one key's lanes, the one with the earliest job goes first.
-  cursor.state, cursor.lane, source.tie = state, lane, lane and lane.head % lanes.BAND or 0
+  cursor.state, cursor.lane, source.tie = state, lane, lane and lane.head % BAND or 0
   return rank
 end
 
@@ -94,8 +95,8 @@ end
 local function serve(source, view, seqs)
   local cursor = source.cursor
   local state, lane = cursor.state, cursor.lane
-  if not lane.cursor then lane.cursor = lanes.open(cursor.stem .. state.key) end
-  lanes.take(lane.cursor, 1, 8, seqs)
+  if not lane.cursor then lane.cursor = fronts.open(cursor.stem .. state.key) end
+  fronts.take(lane.cursor, 1, 8, seqs)
   meta.seq = meta.seq + 1
   -- It counts as running from now, for the key's limit; `close` leaves that to its transition.
   lane.head, lane.running, state.turn = lane.cursor.rank, lane.running + 1, meta.seq
@@ -125,7 +126,7 @@ end
 function turns.close(source)
   for _, lane in ipairs(source.cursor.taken) do
     lane.running = lane.running - 1
-    if lane.cursor then lanes.close(lane.cursor) end
+    if lane.cursor then fronts.close(lane.cursor) end
     lane.cursor = false
   end
 end

@@ -1,0 +1,38 @@
+-- Removes bodies from a finished job that is out of its set. The caller saves it.
+local KEY = require("runtime/key_names")
+local context = require("runtime/context")
+local records = require("jobs/records")
+
+-- Smaller arguments take too little to be worth losing.
+local LEAST_BYTES = 128
+local prefix = context.prefix
+
+local shedding = {}
+
+local function remove(job, kind, blob)
+  redis.call("HDEL", records.page(kind, job), job.seq)
+  if blob and job.x and job.x[blob] then
+    redis.call("UNLINK", prefix .. KEY.blob .. job.x[blob])
+    records.extras(job)[blob] = nil
+  end
+end
+
+function shedding.arguments(job)
+  local blob = job.x and job.x.payload_blob
+  local bytes = blob and redis.call("STRLEN", prefix .. KEY.blob .. blob)
+    or redis.call("HSTRLEN", records.page(KEY.payloads, job), job.seq)
+  if bytes < LEAST_BYTES then return end
+  remove(job, KEY.payloads, "payload_blob")
+  job.size = job.size - bytes
+end
+
+function shedding.all(job)
+  local x = records.extras(job)
+  remove(job, KEY.payloads, "payload_blob")
+  if job.returned then remove(job, KEY.results, "result_blob") end
+  if x.label then remove(job, KEY.labels) end
+  if x.errors then require("jobs/failures").forget(job) end
+  x.label, x.errors, x.trimmed, job.size = nil, nil, true, 0
+end
+
+return shedding
