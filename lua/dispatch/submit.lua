@@ -102,7 +102,7 @@ local function store(new)
     if not policy.task(job.task).defaults then redis.call("HSETNX", KEYS[1], "early:" .. job.task, job.seq) end
     if job.x and job.x.payload_blob then redis.call("PERSIST", prefix .. KEY.blob .. job.x.payload_blob) end
   end
-  for i = 1, context.full and #jobs or 0 do require("jobs/headroom").spend(jobs[i].size + context.OVERHEAD) end
+  for i = 1, context.full and #jobs or 0 do require("jobs/headroom").count(jobs[i], 1) end
   if not new.extras then return end
   for _, feature in ipairs(require("jobs/hooks").used(jobs)) do
     if feature.created then feature.created((require("jobs/hooks").split(jobs, feature))) end

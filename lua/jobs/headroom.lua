@@ -7,6 +7,8 @@ local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 
 local ALLOWANCE = 4194304
+-- What a small job takes besides its bodies. Any more, and removing such jobs would seem to free what it does not.
+local JOB_BYTES = 240
 local key, meta = context.prefix .. KEY.growing, context.meta
 
 local headroom = {}
@@ -14,6 +16,11 @@ local headroom = {}
 -- `bytes` is negative for what was freed. Redis is still full, so nothing is owed to us.
 function headroom.spend(bytes)
   meta.overrun = math.max(1, meta.overrun + bytes)
+end
+
+-- For a job that is created, or with -1 deleted.
+function headroom.count(job, sign)
+  headroom.spend(sign * (job.size + JOB_BYTES))
 end
 
 -- The job has left something that trimming cannot remove.

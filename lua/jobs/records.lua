@@ -46,13 +46,14 @@ records.decode = decode
 -- The answer is kept with the list.
 local function paginate(seqs)
   if seqs.pages then return seqs.pages end
-  local pages, current, on, n = {}, nil, nil, 0
+  local pages, current, n = {}, nil, 0
+  local on
   for i = 1, #seqs do
     local seq = seqs[i]
     local page = sub(seq, 1, -3)
     if page ~= current then
-      current, on = page, pages[page] or { {}, {} }
-      pages[page], n = on, #on[1]
+      pages[page] = pages[page] or { {}, {} }
+      current, on, n = page, pages[page], #pages[page][1]
     end
     n = n + 1
     on[1][n], on[2][n] = seq, i

@@ -25,7 +25,7 @@ end
 local function delete(jobs, taken)
   for i = 1, #jobs do
     if jobs[i].created > newest then newest = jobs[i].created end
-    if context.full then require("jobs/headroom").spend(-jobs[i].size - OVERHEAD) end
+    if context.full then require("jobs/headroom").count(jobs[i], -1) end
   end
   transitions.move(jobs, "deleted", nil, taken)
 end

@@ -55,7 +55,7 @@ def without_info(server, namespace, monkeypatch):
 
 
 @pytest.mark.own_server("--maxmemory", "8mb")
-@pytest.mark.parametrize(("own", "follow_up"), [(1000, 10), (10, 3000)])
+@pytest.mark.parametrize(("own", "follow_up"), [(1000, 10), (1000, 5000)])
 def test_a_full_backlog_whose_jobs_enqueue_more_drains_at_no_cost_to_them(queue, start_worker, own, follow_up):
     backlog = fill(queue, tasks.follows_up, ["x" * own, follow_up])
     start_worker()
