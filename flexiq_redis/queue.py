@@ -359,7 +359,7 @@ class Queue:
         """
         tail = QueueTail(queues, types, after, notices)
         self.core.transport.run(tail.mark())
-        return self.core.transport.stream(tail.follow())
+        return self.core.transport.stream(tail.follow(self.core.inbox))
 
     def aevents(
         self,
@@ -370,7 +370,7 @@ class Queue:
         notices: bool = False,
     ) -> AsyncGenerator[Event | Notice]:
         """Begins at its first iteration."""
-        return self.core.transport.astream(QueueTail(queues, types, after, notices).follow())
+        return self.core.transport.astream(QueueTail(queues, types, after, notices).follow(self.core.inbox))
 
     def follow(self, *jobs: JobRef, notices: bool = False) -> Generator[Event | Notice, None, None]:
         """Each job's present state, then its transitions, until all of them have ended."""

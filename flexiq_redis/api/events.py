@@ -60,7 +60,7 @@ class Event(Screened):
 @operation("events.tail", "GET", "/v1/events", *READERS, streams=Event)
 def tail(queue: Queue, params: Tail) -> Plan[None]:
     """Follow every transition in some queues, without end."""
-    return converting(params.tail().follow(), Event.of)
+    return converting(params.tail().follow(queue.core.inbox), Event.of)
 
 
 @operation("events.follow", "GET", "/v1/events:jobs", *READERS, streams=Event)

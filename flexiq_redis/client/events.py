@@ -13,7 +13,7 @@ from flexiq_redis.model.units import from_ms
 from flexiq_redis.store import events, jobs
 from flexiq_redis.store.events import Message, Place
 from flexiq_redis.store.plan import Emit, Plan, Sleep
-from flexiq_redis.transport.inbox import Collect
+from flexiq_redis.transport.inbox import TAILS, Collect, Inbox
 from flexiq_redis.transport.stepper import relay
 from flexiq_redis.transport.subscription import PING_EVERY
 
@@ -21,7 +21,8 @@ MAX_FOLLOWED = 100
 _PAGE_BYTES = 262_144
 _FEWEST, _MOST = 16, 256
 """Messages in a page. Each holds from one transition to a thousand."""
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
+_PAUSE = 0.01
+"""After a page, so that a busy namespace is read in few of them."""
 _RECONNECT_PAUSE = 1
 _GAP = "missed transitions while disconnected; following from now"
 
@@ -51,16 +52,26 @@ def read_page(place: Place, count: int = _FEWEST) -> Plan[Page]:
     return Page(messages, place, more=place.position < latest.position)
 
 
-def follow_messages(place: Place) -> Plan[None]:
+def _await_news(inbox: Inbox, place: Place) -> Plan[None]:
+    with inbox.mailbox([TAILS]) as mailbox:
+        if (yield from events.listen(inbox.name, place.position)):
+            for letter in (yield Collect(inbox, mailbox, PING_EVERY)):
+                if isinstance(letter, FlexiqError):
+                    raise letter
+
+
+def follow_messages(inbox: Inbox, place: Place) -> Plan[None]:
     """Emits the namespace's messages and notices, without end.
 
-    It asks for each page, where a subscriber would be sent them. Redis buffers up to 32 MB for every subscriber that
+    It asks for each page, and when there is none, to be rung. Redis would buffer up to 32 MB for a subscriber that
     stops reading, and a process that has been stopped cannot unsubscribe.
     """
     yield Emit([Notice("following", position=place.position)])
-    count, pause, idle_due, lost = _FEWEST, _SHORTEST_PAUSE, monotonic() + PING_EVERY, False
+    count, quiet, idle_due, lost = _FEWEST, False, monotonic() + PING_EVERY, False
     while True:
         try:
+            if quiet and not lost:
+                yield from _await_news(inbox, place)
             page = yield from read_page(place, count)
         except RedisUnavailable as error:
             yield Emit([Notice("lost", f"stream lost ({error}); reconnecting in {_RECONNECT_PAUSE}s")])
@@ -74,13 +85,13 @@ def follow_messages(place: Place) -> Plan[None]:
             yield Emit(page.items)
             mean_size = max(1, (page.place.position - place.position) // len(page.items))
             count = min(max(_PAGE_BYTES // mean_size, _FEWEST), 2 * count, _MOST)
-        place, pause = page.place, _SHORTEST_PAUSE if page.items else min(1.25 * pause, _LONGEST_PAUSE)
+        place, quiet = page.place, not page.items
         if monotonic() >= idle_due:
             # Keeps a quiet queue's position from falling off the stream behind the busy ones.
             idle_due = monotonic() + PING_EVERY
             yield Emit([Notice("idle", position=place.position)])
-        if not page.more:
-            yield Sleep(pause)
+        if page.items and not page.more:
+            yield Sleep(_PAUSE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,8 +134,8 @@ class QueueTail:
                 chosen.append(item)
         return Emit(chosen)
 
-    def follow(self) -> Plan[None]:
-        yield from relay(follow_messages((yield from self.mark())), self._chosen)
+    def follow(self, inbox: Inbox) -> Plan[None]:
+        yield from relay(follow_messages(inbox, (yield from self.mark())), self._chosen)
 
 
 def _snapshot(job: JobInfo, now: int) -> Event:

@@ -42,7 +42,7 @@ class Server:
         self._forwarding_queue = _keyless(queue, _Forwarding)
         shared: dict[str, Handler] = {
             "enqueue.one": SharedEnqueues(self.queue).enqueue_one,
-            "events.tail": SharedTails(self.queue.core.transport).tail,
+            "events.tail": SharedTails().tail,
         }
         self.dispatcher = Dispatcher(self.queue, read_only=read_only, shared=shared)
         self.forwarding_dispatcher = Dispatcher(self._forwarding_queue, read_only=read_only, shared=shared)

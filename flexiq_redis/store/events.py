@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from flexiq_redis.model.job import Event, EventType
 from flexiq_redis.model.units import from_ms
-from flexiq_redis.store.plan import Plan, call
+from flexiq_redis.store.plan import Plan, call, request
 from flexiq_redis.store.views import STATES
 
 Message = tuple[int, bytes]
@@ -70,3 +70,8 @@ def read(after: Place | None, count: int = 0) -> Plan[Reading]:
     )
     messages = [(int(flat[i]), flat[i + 1]) for i in range(0, len(flat), 2)]
     return Reading(Place(int(reply["position"]), reply.get("digest")), bool(reply.get("astray")), messages)
+
+
+def listen(inbox: str, after: int) -> Plan[bool]:
+    """Has the next event ring this inbox. Returns False if the stream has moved on from `after` already."""
+    return bool((yield request("listen", {"inbox": inbox, "after": after})))

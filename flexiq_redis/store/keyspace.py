@@ -27,9 +27,6 @@ class Keyspace:
         self._channel = f"{self.prefix}{db}:"
         self.script_arguments = (b"2", self.meta.encode(), f"{self.prefix}never".encode(), b"%d" % db)
 
-    def events_channel(self, queue: str | None) -> str:
-        return self._channel + ("events" if queue is None else f"events:{queue}")
-
     def inbox_channel(self, inbox: str) -> str:
         return f"{self._channel}inbox:{inbox}"
 

@@ -18,6 +18,8 @@ from flexiq_redis.transport.runner import Transport
 from flexiq_redis.transport.subscription import Subscription
 
 _LINGER = 30.0
+TAILS = ""
+"""Stands for a job's id in the mailbox of a tail, which is rung when there are events to read."""
 
 
 class Told(NamedTuple):
@@ -153,6 +155,10 @@ class Inbox:
     def _relay(self, subscription: Subscription) -> None:
         while True:
             for message in subscription.run().messages:
+                if not message:
+                    for mailbox in self._mailboxes.get(TAILS, ()):
+                        mailbox.post(None)
+                    continue
                 news, has_result, result = message.partition(b"\0")
                 for event in events.decode(events.split(news)):
                     for mailbox in self._mailboxes.get(event.job_id, ()):

@@ -1,9 +1,10 @@
--- Publishes a script's transitions as one message a queue, and tells those who watch a single job.
+-- Records a script's transitions as one message a queue, rings the tails that wait for one, and tells those
+-- who watch a single job.
 --
 -- A message is lines: "queue TAB time", then runs of a heading "TAB task TAB type TAB state TAB
--- attempt TAB detail" and the ids it applies to. It is also kept in a stream, from which a tail fills its
--- gaps. Its position is the count of bytes published up to its end, so a reader can tell exactly whether
--- it missed any, and the stream can be capped by size.
+-- attempt TAB detail" and the ids it applies to. It is kept in a stream. Its position is the count of
+-- bytes published up to its end, so a reader can tell exactly whether it missed any, and the stream can be
+-- capped by size.
 local KEY = require("runtime/key_names")
 local commit = require("runtime/commit")
 local context = require("runtime/context")
@@ -15,7 +16,7 @@ local messages, told = {}, {}
 
 local events = {}
 
-local function publish(queue, text)
+local function publish(text)
   local before = meta.position
   meta.position = before + #text
   local position = format("%d", meta.position)
@@ -24,14 +25,15 @@ local function publish(queue, text)
     local keep = meta.budget > 0 and math.max(math.min(KEEP_BYTES, meta.budget / 8), TRIM_EVERY) or KEEP_BYTES
     redis.call("XTRIM", prefix .. KEY.events, "MINID", format("%d", math.max(0, meta.position - keep)))
   end
-  -- pcall: an ACL user without channels must not fail half-way through a transition.
-  local message, channel = position .. "\n" .. text, prefix .. ARGV[1] .. ":events"
-  redis.pcall("SPUBLISH", channel, message)
-  redis.pcall("SPUBLISH", channel .. ":" .. queue, message)
 end
 
 local function write()
-  for queue, lines in pairs(messages) do publish(queue, table.concat(lines, "\n")) end
+  for _, lines in pairs(messages) do publish(table.concat(lines, "\n")) end
+  if context.listeners then
+    for inbox in string.gmatch(context.listeners, "%S+") do told[#told + 1], told[#told + 2] = inbox, "" end
+    redis.call("HDEL", KEYS[1], "listeners")
+  end
+  -- pcall: an ACL user without channels must not fail half-way through a transition.
   for i = 1, #told, 2 do redis.pcall("SPUBLISH", prefix .. ARGV[1] .. ":inbox:" .. told[i], told[i + 1]) end
 end
 

@@ -12,7 +12,7 @@ local FULL = false
 
 local time = redis.call("TIME")
 local micros = time[1] * 1000000 + time[2]
-local stored = redis.call("HMGET", KEYS[1], "format", "counters", "quota", "migrating")
+local stored = redis.call("HMGET", KEYS[1], "format", "counters", "quota", "migrating", "listeners")
 
 local context = {
   prefix = string.sub(KEYS[1], 1, -5),
@@ -25,6 +25,7 @@ local context = {
   -- Whether some of it may be; see features/migration.
   migrating = stored[4] or stored[1] == "1",
   full = FULL,
+  listeners = stored[5],
   -- What the higher layers hand down; see commands/context.
   place = false,
   features = false,

@@ -61,7 +61,7 @@ def test_a_stopped_tail_costs_redis_no_memory_and_goes_on_where_it_was(queue, se
         try:
             (job := queue.enqueue("t")).cancel()
             queue.enqueue_many("t", [()] * 20_000)
-            assert not client.pubsub_shardchannels()
+            assert client.info("commandstats").get("cmdstat_spublish", {"calls": 0})["calls"] <= 1
             assert sum(int(one["omem"]) for one in client.client_list()) == 0
             client.client_kill_filter(_type="normal")
         finally:

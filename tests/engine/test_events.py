@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 
 from flexiq_redis import Event, InvalidRequest, Notice, Queue, Retention
+from flexiq_redis.transport.inbox import TAILS
 from tests.support import tasks
 from tests.support.waiting import wait_for
 
@@ -35,6 +36,20 @@ def test_a_tail_hears_producers_and_workers_of_its_queues_alone(queue, start_wor
     assert story(endings, 2) == [("completed", "complete", 0), ("completed", "complete", 1)]
     with pytest.raises(InvalidRequest, match="unknown event type 'done'"):
         queue.events(types=["done"])
+
+
+def test_a_tail_that_has_read_everything_is_rung_once(queue, server, namespace):
+    client, prefix = server.client(namespace), queue.core.transport.keys.prefix
+    with closing(queue.events()) as events, ThreadPoolExecutor() as pool:
+        first = pool.submit(next, events)
+        wait_for(lambda: queue.core.inbox.live and client.hexists(prefix + "meta", "listeners"))
+        with queue.core.inbox.mailbox([TAILS]) as mailbox:
+            jobs = [tasks.noop.delay()]
+            assert first.result(30).job_id == jobs[0].id
+            wait_for(lambda: mailbox.letters)
+            jobs += [tasks.noop.delay() for _ in range(50)]
+            assert not client.hexists(prefix + "meta", "listeners")
+        assert [event.job_id for event in islice(events, 50)] == [job.id for job in jobs[1:]]
 
 
 def test_an_async_tail_hears_events_live_and_can_resume(queue):

@@ -521,6 +521,15 @@ class Machine(RuleBasedStateMachine):
         self.model.housekeep()
         self.agrees_with_the_model()
 
+    @rule(queue=some((None, *QUEUES)))
+    def read_stats(self, queue):
+        """A job that is due is ready, whether or not a claimer has come by."""
+        the, counts = self.model, self.queue.stats(queue)
+        jobs = [job for job in the.where("ready", "scheduled", "retry") if queue in (None, job.queue)]
+        waiting = [job.state for job in jobs if job.state != "ready" and job.due > the.now]
+        assert (counts.scheduled, counts.failed) == (waiting.count("scheduled"), waiting.count("retry"))
+        assert counts.ready + counts.throttled == len(jobs) - len(waiting)
+
     @rule(gate=some([("queue", name) for name in QUEUES] + [("task", name) for name in TASKS]))
     def pause_or_resume(self, gate):
         self.reap()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 
+from flexiq_redis.client.core import Core
 from flexiq_redis.client.events import follow_messages
 from flexiq_redis.model.job import Notice
 from flexiq_redis.server.streams.feeds import Feed, Feeds
@@ -10,34 +11,33 @@ from flexiq_redis.server.streams.rendering import Item, Renderings
 from flexiq_redis.server.streams.turns import Turns
 from flexiq_redis.store.events import Place, end_of
 from flexiq_redis.store.plan import Emit
-from flexiq_redis.transport.runner import Transport
 from flexiq_redis.transport.stepper import Stepper
 
 _CHECK_SECONDS = 0.5
 
 
 class Broadcast:
-    def __init__(self, transport: Transport, place: Place) -> None:
+    def __init__(self, core: Core, place: Place) -> None:
         self.feeds, self.turns, self.renderings = Feeds(), Turns(), Renderings()
         self.place = place
         """The feeds have been given everything up to here."""
         self.error: Exception | None = None
         """Why it reads no more. Its streams end with this."""
-        work = self._read(transport, place), self.turns.give(), self._wake_regularly()
+        work = self._read(core, place), self.turns.give(), self._wake_regularly()
         self._tasks = list(map(asyncio.create_task, work))
 
     def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
 
-    async def _read(self, transport: Transport, place: Place) -> None:
+    async def _read(self, core: Core, place: Place) -> None:
         try:
-            with Stepper(follow_messages(place)) as steps:
+            with Stepper(follow_messages(core.inbox, place)) as steps:
                 for step in steps:
                     if isinstance(step, Emit):
                         self._add(step.items)
                     else:
-                        await steps.aperform(transport.aperform, step)
+                        await steps.aperform(core.transport.aperform, step)
         except Exception as error:
             self.error = error
             self._wake(self.feeds.all.values())

@@ -14,7 +14,6 @@ from flexiq_redis.server.streams.turns import Turn
 from flexiq_redis.store import events
 from flexiq_redis.store.events import Place
 from flexiq_redis.store.plan import Emit, Plan
-from flexiq_redis.transport.runner import Transport
 
 _TURN_BYTES = 131_072
 _TOO_SLOW = "missed transitions that came faster than this stream could carry them; following from now"
@@ -90,8 +89,7 @@ class _Stream:
 
 
 class SharedTails:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self) -> None:
         self._broadcast: Broadcast | None = None
 
     def tail(self, queue: Queue, params: Tail) -> Plan[None]:
@@ -101,7 +99,7 @@ class SharedTails:
         broadcast = self._broadcast
         # One that has yet to notice lost writes would skip this stream's first events.
         if broadcast is None or broadcast.error or (astray and broadcast is running):
-            broadcast = self._broadcast = Broadcast(self._transport, latest)
+            broadcast = self._broadcast = Broadcast(queue.core, latest)
         place = tail.start or latest
         feed = broadcast.feeds.join(tail.selection)
         try:
