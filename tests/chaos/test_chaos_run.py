@@ -9,7 +9,7 @@ from tests.chaos.rigs import RIGS
 from tests.chaos.run import run
 
 
-@pytest.mark.parametrize("scenario", ["crashes", "failover"])
+@pytest.mark.parametrize("scenario", RIGS)
 def test_no_job_or_result_is_lost_through_every_kind_of_fault(tmp_path, scenario):
     faults = RIGS[scenario].FAULTS
     report = run(tmp_path, scenario, jobs=500 * len(faults), seed=1)
