@@ -36,7 +36,7 @@ class Member:
 
 def _is_plain(template: Template) -> bool:
     """Whether it is neither waited for nor tied to other jobs, and so is like every job with its options."""
-    tied = template.bodies or template.run.keys() - {"task", "queue", "priority"} or template.x.keys() & _TIES
+    tied = template.bodies or template.run.keys() - {"task", "queue", "priority"} or template.extras.keys() & _TIES
     return template.sending.at_once and not tied
 
 

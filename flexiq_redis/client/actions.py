@@ -79,7 +79,7 @@ class Actions(Subject):
             raise NotFound(f"action not found: {name}; register it, or start a worker that declares it")
         stated = document.get("action", {})
         template = self._producer.prepare(name, given(queue=stated.get("queue"), priority=priority, job_id=job_id))[1]
-        return template.extend(x=given(timeout=stated.get("timeout"), max_retries=stated.get("max_retries")))
+        return template.extend(extras=given(timeout=stated.get("timeout"), max_retries=stated.get("max_retries")))
 
     def plan_invoke(
         self, name: str, data: Any = None, *, idempotency_key: str | None = None, priority: int | None = None

@@ -104,20 +104,20 @@ class Consumer(Subject):
         reached = False
         while True:
             try:
-                haul = yield from claims.claim(
+                taken = yield from claims.claim(
                     chosen, worker, count, length, self.core.codec, self.core.follow_up, waiting=bool(wait)
                 )
                 reached, left = True, deadline - monotonic()
-                if haul.jobs:
-                    batches = {i: n for n, (first, size) in enumerate(haul.groups) for i in range(first, first + size)}
+                if taken.jobs:
+                    batches = {i: n for n, (first, size) in enumerate(taken.groups) for i in range(first, first + size)}
                     return [
-                        Claim(job, receipt, batches.get(i), self.core) for i, (job, receipt) in enumerate(haul.jobs)
+                        Claim(job, receipt, batches.get(i), self.core) for i, (job, receipt) in enumerate(taken.jobs)
                     ]
-                if haul.more or haul.wait == 0:
+                if taken.more or taken.wait == 0:
                     continue
                 if left <= 0:
                     return []
-                yield from claims.await_work(chosen, min(left, haul.wait or 1, 1))
+                yield from claims.await_work(chosen, min(left, taken.wait or 1, 1))
             except RedisUnavailable:
                 if not reached or monotonic() >= deadline:
                     raise

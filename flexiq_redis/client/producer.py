@@ -97,7 +97,7 @@ class Sender:
     def _shared(self, options: Mapping[str, Any], by_name: bool) -> Template:
         template = shared_template(self.name, self._options | dict(options), None if by_name else self._check)
         if self._batch and "batch_key" not in options and "concurrency_key" not in options:
-            return Template(template.run, template.x | {"group": ""}, sending=template.sending)
+            return Template(template.run, template.extras | {"group": ""}, sending=template.sending)
         return template
 
 
@@ -129,7 +129,7 @@ class Producer:
         check_call(template, args, kwargs, fed)
         if template.sending.fingerprinted:
             key = f"auto:{core.codec.fingerprint([template.run['task'], *args], kwargs)}"
-            template = template.extend(x={"unique": key})
+            template = template.extend(extras={"unique": key})
         if core.hooks.on_enqueue:
             job = OutgoingJob(job_id, template.run["task"], template.run.get("queue"), args, kwargs or {})
             for hook in core.hooks.on_enqueue:

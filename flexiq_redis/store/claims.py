@@ -90,7 +90,7 @@ def open_receipt(text: str) -> Fields | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Haul:
+class Claimed:
     jobs: list[tuple[JobInfo, str]]
     """Each with its receipt."""
     groups: list[tuple[int, int]]
@@ -127,7 +127,7 @@ def claim(
     follow_up: FollowUp,
     *,
     waiting: bool,
-) -> Plan[Haul]:
+) -> Plan[Claimed]:
     reply, bodies = yield from call(
         "claim",
         queues=list(queues.items()),
@@ -140,17 +140,17 @@ def claim(
         waiting=waiting,
         audit=audit.entry_if_named("claim", f"queue:{','.join(queues)}"),
     )
-    return (yield from read_haul(reply, bodies, codec, follow_up))
+    return (yield from read_claimed(reply, bodies, codec, follow_up))
 
 
-def read_haul(reply: Fields, bodies: list[bytes], codec: Codec, follow_up: FollowUp) -> Plan[Haul]:
+def read_claimed(reply: Fields, bodies: list[bytes], codec: Codec, follow_up: FollowUp) -> Plan[Claimed]:
     claimed = []
     decoded = yield from views.decode_whole(reply, bodies, codec, payload=True)
     for job, view in zip(decoded, reply["jobs"], strict=True):
-        if shape := (view.get("x") or {}).get("inputs"):
+        if shape := (view.get("extras") or {}).get("inputs"):
             job = _with_inputs(job, shape, (yield from jobs.inputs(view["seq"], codec)), codec)
         claimed.append((job, _receipt(view)))
-    return Haul(
+    return Claimed(
         claimed,
         [(offset, size) for offset, size in reply["groups"]],
         (yield from _follow_up(reply, codec, follow_up)) or reply.get("more", False),

@@ -158,7 +158,7 @@ def _walk(where: Selection, cursor: str | None, limit: int, *, brief: bool) -> P
 def _first(reply: Fields, where: Selection, limit: int, codec: Codec) -> tuple[list[Fields], str | None]:
     found = list(reply["jobs"])
     if where.error is not None:
-        found = [view for view in found if where.accepts(unpack_summary(view["x"]["error"], codec))]
+        found = [view for view in found if where.accepts(unpack_summary(view["extras"]["error"], codec))]
     return found[:limit], found[limit - 1]["cursor"] if len(found) > limit else reply.get("cursor")
 
 

@@ -56,14 +56,14 @@ class Sending:
 
 
 class Template:
-    """Checked options, ready to send. `x` is the job's extras, and `label` what only its worker reads."""
+    """Checked options, ready to send. `label` is what only its worker reads."""
 
-    __slots__ = ("_own", "_runs", "bodies", "job_id", "label", "packed", "run", "sending", "x")
+    __slots__ = ("_own", "_runs", "bodies", "extras", "job_id", "label", "packed", "run", "sending")
 
     def __init__(
         self,
         run: Fields,
-        x: Fields | None = None,
+        extras: Fields | None = None,
         label: Fields | None = None,
         job_id: str | None = None,
         sending: Sending = Sending(),
@@ -71,17 +71,17 @@ class Template:
         _runs: dict[object, Run] | None = None,
     ) -> None:
         self.run, self.job_id, self.sending, self._own = run, job_id, sending, _own
-        self.x = x = x or {}
+        self.extras = extras = extras or {}
         self.label = label or {}
         self._runs = runs = {} if _runs is None else _runs
         self.bodies: tuple[bytes, ...] = ()
         """What follows each job's id and payload."""
         if label:
-            x, self.bodies = x | {"label": True}, (_pack_label(label),)
+            extras, self.bodies = extras | {"label": True}, (_pack_label(label),)
         if _own:
-            self.bodies = (_dumps(x), *self.bodies)
-        if (packed := runs.get(key := (_own, *x))) is None:
-            packed = runs[key] = Run(run | {"own": True} if _own else _with_extras(run, x), 1 + _own + self.edges)
+            self.bodies = (_dumps(extras), *self.bodies)
+        if (packed := runs.get(key := (_own, *extras))) is None:
+            packed = runs[key] = Run(run | {"own": True} if _own else _with_extras(run, extras), 1 + _own + self.edges)
         self.packed = packed
 
     @property
@@ -94,23 +94,23 @@ class Template:
 
     def standalone_run(self) -> Fields:
         """A run that holds the extras too, for a job whose label will be given later."""
-        return _with_extras(self.run, self.x | {"label": True})
+        return _with_extras(self.run, self.extras | {"label": True})
 
-    def extend(self, run: Fields | None = None, x: Fields | None = None) -> "Template":
-        extras = self.x | x if x else self.x
+    def extend(self, run: Fields | None = None, extras: Fields | None = None) -> "Template":
+        merged = self.extras | extras if extras else self.extras
         if run:
-            return Template(self.run | run, extras, self.label, self.job_id, self.sending)
-        return Template(self.run, extras, self.label, self.job_id, self.sending, self._own or bool(x), self._runs)
+            return Template(self.run | run, merged, self.label, self.job_id, self.sending)
+        return Template(self.run, merged, self.label, self.job_id, self.sending, self._own or bool(extras), self._runs)
 
     def labelled(self, label: Fields) -> "Template":
-        return Template(self.run, self.x, label, self.job_id, self.sending, self._own, self._runs)
+        return Template(self.run, self.extras, label, self.job_id, self.sending, self._own, self._runs)
 
     def for_job(self, options: Mapping[str, Any]) -> "Template":
         """With one job's values for the `PER_JOB` options, which must be those that this was made with."""
-        x, label, job_id = self.x, {}, None
+        extras, label, job_id = self.extras, {}, None
         for name, value in options.items():
             if name in _KEYS:
-                x = x | {_KEYS[name]: names.text_name(value, name)}
+                extras = extras | {_KEYS[name]: names.text_name(value, name)}
             elif name == "job_id":
                 job_id = names.text_name(value, name)
             elif name == "metadata":
@@ -119,11 +119,11 @@ class Template:
                 if not isinstance(value, str):
                     raise InvalidRequest(f"notes must be text, not {type(value).__name__}")
                 label[name] = value
-        return Template(self.run, x, label, job_id, self.sending, x is not self.x, self._runs)
+        return Template(self.run, extras, label, job_id, self.sending, extras is not self.extras, self._runs)
 
 
-def _with_extras(run: Fields, x: Fields) -> Fields:
-    return run | {"x": orjson.dumps(x).decode()} if x else run
+def _with_extras(run: Fields, extras: Fields) -> Fields:
+    return run | {"x": orjson.dumps(extras).decode()} if extras else run
 
 
 def _dumps(value: object) -> bytes:
@@ -175,7 +175,7 @@ def shared_template(task: str, job_options: Mapping[str, Any], check: Callable[.
     _exclude(options, "debounce", "delay", "at", "unique_for", "depends_on")
     _exclude(options, "concurrency_key", "batch_key")
     run: Fields = {"task": names.task_name(task)}
-    x: Fields = {}
+    extras: Fields = {}
     for name, value in options.items():
         match name:
             case "queue":
@@ -187,21 +187,21 @@ def shared_template(task: str, job_options: Mapping[str, Any], check: Callable[.
             case "at":
                 run[name] = instant_ms(value, name)
             case "expires" if isinstance(value, datetime):
-                x["expires_at"] = instant_ms(value, name)
+                extras["expires_at"] = instant_ms(value, name)
             case "expires" | "unique_for":
                 run[name] = to_ms(value, name, minimum=1)
             case "max_retries":
-                x[name] = names.max_retries(value)
+                extras[name] = names.max_retries(value)
             case "retry":
-                x[name] = pack_backoff(value)
+                extras[name] = pack_backoff(value)
             case "timeout":
-                x[name] = to_ms(value, name, minimum=1)
+                extras[name] = to_ms(value, name, minimum=1)
             case "result_ttl":
-                x[name] = to_ms(value, name)
+                extras[name] = to_ms(value, name)
             case "job_id":
                 run["chosen"] = True
             case "debounce":
-                run["delay"], x[name] = to_ms(value, name, minimum=1), True
+                run["delay"], extras[name] = to_ms(value, name, minimum=1), True
             case "depends_on" if parents := _parents(value):
                 run[name] = parents
     durability = Durability(names.whole(options.get("replicas", 0), "replicas", 0, 100), bool(options.get("fsync")))
@@ -211,4 +211,4 @@ def shared_template(task: str, job_options: Mapping[str, Any], check: Callable[.
         durability=durability if durability != Durability() else None,
         check=check,
     )
-    return Template(run, x, sending=sending)
+    return Template(run, extras, sending=sending)

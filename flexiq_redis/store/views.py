@@ -41,7 +41,7 @@ def _failure(entry: bytes, codec: Codec) -> Failure:
 
 
 def decode(view: Fields, bodies: Sequence[bytes], codec: Codec) -> JobInfo:
-    x = view.get("x") or {}
+    extras = view.get("extras") or {}
     status, waiting = STATES[view["state"]]
     label = orjson.loads(bodies[view["label"]]) if "label" in view else {}
     return JobInfo(
@@ -58,20 +58,20 @@ def decode(view: Fields, bodies: Sequence[bytes], codec: Codec) -> JobInfo:
         scheduled_at=from_ms(view["due"]),
         started_at=_instant(view["started"]),
         finished_at=_instant(view["finished"]),
-        expires_at=_instant(x.get("expires_at")),
+        expires_at=_instant(extras.get("expires_at")),
         result_ttl=timedelta(milliseconds=view["result_ttl"]) if "result_ttl" in view else None,
         worker=holder(view["lease"]) or None,
         claim=view["claim"],
-        progress=x.get("progress"),
-        error=unpack_summary(x["error"], codec) if "error" in x else None,
-        cause=x.get("cause"),
-        lost_count=x.get("lost", 0),
-        replay_count=x.get("replays", 0),
-        cancel_requested="cancel" in x,
-        has_dependencies="depends" in x,
-        unique_key=x.get("unique"),
-        concurrency_key=x.get("key"),
-        batch_key=x.get("group"),
+        progress=extras.get("progress"),
+        error=unpack_summary(extras["error"], codec) if "error" in extras else None,
+        cause=extras.get("cause"),
+        lost_count=extras.get("lost", 0),
+        replay_count=extras.get("replays", 0),
+        cancel_requested="cancel" in extras,
+        has_dependencies="depends" in extras,
+        unique_key=extras.get("unique"),
+        concurrency_key=extras.get("key"),
+        batch_key=extras.get("group"),
         metadata=label.get("metadata"),
         notes=label.get("notes"),
         headers=label.get("headers", {}),
@@ -90,7 +90,7 @@ def decode_whole(
         if "result_trimmed" in view:
             raise JobNotFound(f"job {view['id']} completed, but its result has been trimmed. {KEEP_LONGER}")
         for part, wanted in (("payload", payload), ("result", result)):
-            if wanted and (blob := (view.get("x") or {}).get(f"{part}_blob")):
+            if wanted and (blob := (view.get("extras") or {}).get(f"{part}_blob")):
                 data = yield ReadBlob(blob)
                 if data is None:
                     raise JobNotFound(f"job {view['id']} was removed or replaced while it was being read")

@@ -117,19 +117,19 @@ def claim(name: str, codec: Codec, follow_up: claims.FollowUp, longest_rest: flo
     )
     if reply.get("gone"):
         return None
-    haul = yield from claims.read_haul(reply, bodies, codec, follow_up)
+    taken = yield from claims.read_claimed(reply, bodies, codec, follow_up)
     deliveries = []
     if hook := reply.get("hook"):
         timeout, heartbeat = (timedelta(milliseconds=hook[part]) for part in ("request_timeout", "heartbeat"))
         endpoint = Endpoint(name, hook["url"], tuple(hook["secrets"]), timeout, heartbeat)
         deliveries = [
-            Delivery(endpoint, haul.jobs[offset : offset + count], batch, reply["probe"])
+            Delivery(endpoint, taken.jobs[offset : offset + count], batch, reply["probe"])
             for offset, count, batch in reply["deliveries"]
         ]
-    if haul.more or haul.wait == 0:
+    if taken.more or taken.wait == 0:
         return Round(deliveries, None)
     tokens = [f"webhooks:wake:{name}", *(wake_token(queue, f"*webhook:{name}") for queue, _ in reply["queues"])]
-    return Round(deliveries, Pop(tokens, min(haul.wait or longest_rest, longest_rest)))
+    return Round(deliveries, Pop(tokens, min(taken.wait or longest_rest, longest_rest)))
 
 
 def settle(

@@ -45,7 +45,7 @@ class Memory:
         accepted: list[tuple[Record, Record]] = []
         for index, (template, job_id, payload) in enumerate(drafts):
             task = self._tasks.get(template.run["task"])
-            options = _DEFAULTS | (task.defaults if task else {"queue": "default"}) | template.run | template.x
+            options = _DEFAULTS | (task.defaults if task else {"queue": "default"}) | template.run | template.extras
             record = Record(job_id, next(self._numbers), template, payload, task, options)
             try:
                 existing = known.get(job_id) or self._judge(record, known, holders, atomic)

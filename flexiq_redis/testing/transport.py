@@ -39,17 +39,17 @@ def _view(record: Record, bodies: list[bytes], asked: Fields) -> Fields:
     shown = ("queue", "task", "priority", "max_retries", "timeout", "result_ttl")
     view = {name: options[name] for name in shown if name in options}
     view |= {name: getattr(record, name) for name in ("id", "state", "retries", "created", "started", "finished")}
-    x = record.template.x | record.extras | ({"depends": True} if record.parents else {})
+    extras = record.template.extras | record.extras | ({"depends": True} if record.parents else {})
     if "expires" in options:
-        x.setdefault("expires_at", record.created + options["expires"])
-    if "batch" in options and "key" not in x:
-        x.setdefault("group", "")
+        extras.setdefault("expires_at", record.created + options["expires"])
+    if "batch" in options and "key" not in extras:
+        extras.setdefault("group", "")
     view |= {
         "due": options.get("at", record.created + options.get("delay", 0)),
         "claim": record.claim,
         "lease": LEASE if record.claim else "",
         "served": record.task is not None,
-        "x": x,
+        "extras": extras,
         "history": [add(entry) for entry in record.history if asked.get("history")],
     }
     if record.template.label:

@@ -18,10 +18,10 @@ local function is_waiting(job)
 end
 
 local function key_taken(job, queue)
-  local key = job.x and job.x.unique
+  local key = job.extras and job.extras.unique
   local holder = key and (taking[queue .. "\t" .. key] or require("features/unique").holder(queue, key))
   if holder and holder ~= job.id then return "its unique key is held by job " .. holder, "DUPLICATE_JOB" end
-  if key and (job.x.unique_until or context.NEVER) > context.now then taking[queue .. "\t" .. key] = job.id end
+  if key and (job.extras.unique_until or context.NEVER) > context.now then taking[queue .. "\t" .. key] = job.id end
 end
 
 -- The jobs that pass the test, and the others.
@@ -40,7 +40,7 @@ end
 
 function actions.delete.check(job)
   if job.state == "running" then return is(job) .. "; cancel it first" end
-  if job.state == "complete" and job.x and job.x.pins then return "a waiting job needs its result" end
+  if job.state == "complete" and job.extras and job.extras.pins then return "a waiting job needs its result" end
 end
 
 function actions.delete.apply(jobs)
@@ -104,8 +104,9 @@ end
 -- With `step`, the jobs fall due that many ms apart, from `offset` ms after now.
 function actions.replay.apply(jobs, request)
   for i, job in ipairs(jobs) do
-    local x = records.extras(job)
-    x.lost, x.crashes, x.expires_at, x.error, x.superseded, x.replays = nil, nil, nil, nil, nil, (x.replays or 0) + 1
+    local extras = records.edit(job)
+    extras.lost, extras.crashes, extras.expires_at, extras.error, extras.superseded = nil, nil, nil, nil, nil
+    extras.replays = (extras.replays or 0) + 1
     job.retries, job.due = 0, context.after(math.floor((request.offset or 0) + (request.step or 0) * (i - 1)))
   end
   transitions.admit(jobs, "replayed")

@@ -9,9 +9,9 @@ local view = {}
 
 function view.throttled(job)
   if require("dispatch/limits").closed(job.queue, job.task) then return true end
-  if not (job.x and job.x.key) then return false end
+  if not (job.extras and job.extras.key) then return false end
   local states = require("features/concurrency_keys/states")
-  local state = states.get(job.queue, job.x.key)
+  local state = states.get(job.queue, job.extras.key)
   return states.held_back(state, states.lane(state, job.task))
 end
 
@@ -46,7 +46,7 @@ function view.job(job)
     priority = override and override.priority or job.priority, retries = job.retries,
     created = job.created, due = job.due, started = job.started, finished = job.finished,
     max_retries = options.of(job, "max_retries"), timeout = options.of(job, "timeout"),
-    result_ttl = options.of(job, "result_ttl"), x = job.x or nil,
+    result_ttl = options.of(job, "result_ttl"), extras = job.extras or nil,
   }
 end
 
@@ -65,11 +65,11 @@ function view.many(jobs, want)
   end
   for i, job in ipairs(jobs) do
     if want.max_bytes and bytes > want.max_bytes then break end
-    local seen, x = view.job(job), job.x or {}
-    if x.label then seen.label = read(KEY.labels, job) end
+    local seen, extras = view.job(job), job.extras or {}
+    if extras.label then seen.label = read(KEY.labels, job) end
     if want.payload then seen.payload = read(KEY.payloads, job) end
-    if want.result and job.returned then seen.result, seen.result_trimmed = read(KEY.results, job), x.trimmed end
-    if want.history and x.errors then
+    if want.result and job.returned then seen.result, seen.result_trimmed = read(KEY.results, job), extras.trimmed end
+    if want.history and extras.errors then
       seen.history = {}
       for n, entry in ipairs(require("jobs/failures").read(job)) do
         seen.history[n] = attach(entry)

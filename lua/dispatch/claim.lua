@@ -104,14 +104,14 @@ local function sift(loaded, claimed)
   local full, group = false, nil
   for i = 1, #loaded do
     local job = loaded[i]
-    local x = job.x
+    local extras = job.extras
     if i > member then full, member, group = bytes >= MAX_BYTES, i + (sizes[i] or 1) - 1, sizes[i] and { #jobs, 0 } end
     if full then
       require("jobs/transitions").put_back(job)
-    elseif x and x.expires_at and x.expires_at <= now then
+    elseif extras and extras.expires_at and extras.expires_at <= now then
       expired[#expired + 1] = job
     else
-      jobs[#jobs + 1], bytes = job, x and x.payload_blob and bytes or bytes + job.size
+      jobs[#jobs + 1], bytes = job, extras and extras.payload_blob and bytes or bytes + job.size
       if group then
         group[2] = group[2] + 1
         if group[2] == 1 then table.insert(claimed.groups, group) end

@@ -1,4 +1,4 @@
--- Jobs with `x.expires_at` are cancelled if they are still waiting then.
+-- Jobs with `extras.expires_at` are cancelled if they are still waiting then.
 local KEY = require("runtime/key_names")
 local calls = require("runtime/calls")
 local context = require("runtime/context")
@@ -14,8 +14,8 @@ function expiry.moved(jobs, from, to)
   if WAITING[from] then return calls.many("ZREM", key, records.seqs(jobs)) end
   local entries, at, score = {}, nil, nil
   for i = 1, #jobs do
-    if jobs[i].x.expires_at ~= at then
-      at = jobs[i].x.expires_at
+    if jobs[i].extras.expires_at ~= at then
+      at = jobs[i].extras.expires_at
       score = calls.int(at)
       context.remind(at)
     end

@@ -55,10 +55,11 @@ end
 -- Starts a new job, unless it has to wait or an earlier one could be in the way. Returns whether it did.
 function handoff.start(jobs, payload, label)
   local job = jobs[1]
-  local queue, task, x = job.queue, job.task, job.x
+  local queue, task, extras = job.queue, job.task, job.extras
   if context.meta.pending > 0 and redis.call("EXISTS", prefix .. KEY.heads .. queue) == 1
-    or require("jobs/transitions").waiting_state(job) ~= "ready" or x and (x.expires_at or context.NEVER) <= context.now
-    or x and not context.features().may_skip_line(job) then
+    or require("jobs/transitions").waiting_state(job) ~= "ready"
+    or extras and (extras.expires_at or context.NEVER) <= context.now
+    or extras and not context.features().may_skip_line(job) then
     return false
   end
   local limits = require("dispatch/limits")

@@ -32,7 +32,7 @@ function held.start(jobs, taken)
   for i = 1, #jobs do
     local job = jobs[i]
     job.claim, job.started = claim + i, now
-    if job.x and job.x.progress then records.extras(job).progress = nil end
+    if job.extras and job.extras.progress then records.edit(job).progress = nil end
   end
   context.meta.claims = claim + #jobs
   require("jobs/transitions").move(jobs, "running", "started", taken)

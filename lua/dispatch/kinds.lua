@@ -6,10 +6,10 @@ local NOTHING = {}
 local kinds = {}
 
 function kinds.of(job)
-  local x = job.x or NOTHING
+  local extras = job.extras or NOTHING
   return cjson.encode({
     queue = job.queue, task = job.task, timeout = options.of(job, "timeout"), retries = job.retries,
-    isolate = x.isolate, blob = x.payload_blob, inputs = x.inputs,
+    isolate = extras.isolate, blob = extras.payload_blob, inputs = extras.inputs,
   })
 end
 
@@ -23,16 +23,17 @@ function kinds.of_all(jobs)
   local texts, indexes, numbers, latest, labelled = {}, {}, {}, {}, false
   for i = 1, #jobs do
     local job = jobs[i]
-    local x, at = job.x, latest[job.task]
+    local extras, at = job.extras, latest[job.task]
     local like = jobs[at]
-    if like and like.queue == job.queue and like.retries == job.retries and (like.x == x or same(like.x, x)) then
+    if like and like.queue == job.queue and like.retries == job.retries
+      and (like.extras == extras or same(like.extras, extras)) then
       indexes[i] = indexes[at]
     else
       local text = kinds.of(job)
       numbers[text] = numbers[text] or #texts
       texts[numbers[text] + 1], indexes[i], latest[job.task] = text, numbers[text], i
     end
-    labelled = labelled or x and x.label
+    labelled = labelled or extras and extras.label
   end
   return texts, indexes, labelled
 end

@@ -90,8 +90,8 @@ function leases.cancel(jobs, reason, force)
   local transitions, waiting = require("jobs/transitions"), {}
   for _, job in ipairs(jobs) do
     if job.state == "running" then
-      local x = require("jobs/records").extras(job)
-      x.cancel = (force or x.cancel == "force") and "force" or "ask"
+      local extras = require("jobs/records").edit(job)
+      extras.cancel = (force or extras.cancel == "force") and "force" or "ask"
       redis.call("SADD", prefix .. KEY.cancels .. job.lease, job.seq)
       leases.signal(leases.worker(job.lease))
     elseif not transitions.ENDED[job.state] then

@@ -3,7 +3,7 @@
 -- A run describes `count` like jobs: task, and optionally queue, priority, delay, at, expires, chosen
 -- (the id is the user's), size (of a payload blob), x (extras, as JSON), own (each job has extras of its
 -- own, with the same fields), and what features read.
--- For each job ARGV holds its id, its payload, its extras if `own`, and its label if `x.label`.
+-- For each job ARGV holds its id, its payload, its extras if `own`, and its label if `extras.label`.
 local KEY = require("runtime/key_names")
 local context = require("runtime/context")
 local policy = require("jobs/policy")
@@ -13,15 +13,17 @@ local prefix, now = context.prefix, context.now
 local NOTHING = {}
 
 -- What a run's jobs get in their extras from the clock and from their task, or nil.
-local function additions(run, defaults, x)
-  local expires, added = not (x and x.expires_at) and (run.expires or defaults.expires), nil
+local function additions(run, defaults, extras)
+  local expires, added = not (extras and extras.expires_at) and (run.expires or defaults.expires), nil
   if expires then added = { expires_at = now + expires } end
   -- Its sender chose what the job would have had anyway, so the task's defaults must not replace it later.
   if not defaults.queue and (run.queue == "default" or run.priority == 0) then
     added = added or {}
     added.fixed = { queue = run.queue == "default" or nil, priority = run.priority == 0 or nil }
   end
-  if x or defaults.batch or run.depends_on then added = context.features().additions(run, defaults, x, added) end
+  if extras or defaults.batch or run.depends_on then
+    added = context.features().additions(run, defaults, extras, added)
+  end
   return added
 end
 
@@ -31,7 +33,7 @@ local function judge(job, run, features, atomic)
   if run.chosen and records.find(job.id) then return { existing = job.id } end
   local verdict
   for i = 1, #features do verdict = verdict or features[i].judge and features[i].judge(job, run, atomic) end
-  if not verdict and run.size and redis.call("EXISTS", prefix .. KEY.blob .. job.x.payload_blob) == 0 then
+  if not verdict and run.size and redis.call("EXISTS", prefix .. KEY.blob .. job.extras.payload_blob) == 0 then
     return { reason = "OUT_OF_MEMORY", message = "Redis did not keep the payload; it may be out of memory" }
   end
   verdict = verdict or context.quota and require("dispatch/quota").judge()
@@ -46,10 +48,10 @@ end
 -- verdicts (by the job's index from 0), dropped, amendments, count (of all those judged), and how to judge.
 local function draft(run, cursor, new)
   local defaults = policy.task(run.task).defaults or NOTHING
-  local x = records.shared(run.own and ARGV[cursor + 2] or run.x or "")
-  local added, own, labelled = additions(run, defaults, x), run.own, x and x.label
-  if added then x = records.amend(x, added) end
-  local features = x and require("jobs/hooks").selected(x) or NOTHING
+  local extras = records.shared(run.own and ARGV[cursor + 2] or run.x or "")
+  local added, own, labelled = additions(run, defaults, extras), run.own, extras and extras.label
+  if added then extras = records.amend(extras, added) end
+  local features = extras and require("jobs/hooks").selected(extras) or NOTHING
   local judged, findable = features[1] or run.chosen or run.size or context.quota, new.findable or run.chosen
   local queue, task = run.queue or defaults.queue or "default", run.task
   local priority = run.priority or defaults.priority or 0
@@ -59,16 +61,16 @@ local function draft(run, cursor, new)
     local id, payload, label = ARGV[cursor], ARGV[cursor + 1], false
     cursor = cursor + 2
     if own then
-      x, cursor = records.shared(ARGV[cursor]), cursor + 1
-      if added then x = records.amend(x, added) end
+      extras, cursor = records.shared(ARGV[cursor]), cursor + 1
+      if added then extras = records.amend(extras, added) end
     end
     if labelled then label, cursor = ARGV[cursor], cursor + 1 end
     local job = {
-      seq = false, id = id, queue = queue, task = task, state = false, lease = "", x = x, priority = priority,
+      seq = false, id = id, queue = queue, task = task, state = false, lease = "", extras = extras, priority = priority,
       retries = 0, size = (size or #payload) + (label and #label or 0), returned = false, created = now, due = due,
       started = 0, finished = 0, claim = 0,
     }
-    if chosen and records.is_generated(id) then job.x = records.amend(x, { chosen = true }) end
+    if chosen and records.is_generated(id) then job.extras = records.amend(extras, { chosen = true }) end
     local verdict = judged and judge(job, run, features, new.atomic)
     if verdict then
       if verdict.reason and new.atomic then
@@ -86,7 +88,7 @@ local function draft(run, cursor, new)
     end
   end
   new.firsts[#new.firsts + 1] = jobs[before + 1]
-  new.count, new.extras, new.labelled = new.count + (run.count or 1), new.extras or x, new.labelled or labelled
+  new.count, new.extras, new.labelled = new.count + (run.count or 1), new.extras or extras, new.labelled or labelled
   return cursor
 end
 
@@ -100,7 +102,9 @@ local function store(new)
     wake.profiles(job.queue)
     -- The first job to look at when the task is registered.
     if not policy.task(job.task).defaults then redis.call("HSETNX", KEYS[1], "early:" .. job.task, job.seq) end
-    if job.x and job.x.payload_blob then redis.call("PERSIST", prefix .. KEY.blob .. job.x.payload_blob) end
+    if job.extras and job.extras.payload_blob then
+      redis.call("PERSIST", prefix .. KEY.blob .. job.extras.payload_blob)
+    end
   end
   for i = 1, context.full and #jobs or 0 do require("jobs/headroom").count(jobs[i], 1) end
   if not new.extras then return end

@@ -18,7 +18,7 @@ local batches = { keeps = "aggregating" }
 -- crashed its batch runs as a batch of one.
 function batches.waits(job, state)
   local defaults = policy.task(job.task).defaults
-  return state == "ready" and not job.x.isolate and (not defaults or defaults.batch) and "aggregating"
+  return state == "ready" and not job.extras.isolate and (not defaults or defaults.batch) and "aggregating"
 end
 
 -- A key's override beats its queue's, which beats the task's own thresholds.
@@ -80,8 +80,8 @@ batches.fall_due = touch
 local function change(command, jobs)
   local by_key = {}
   for _, job in ipairs(jobs) do
-    local arguments = by_key[job.x.group] or {}
-    by_key[job.x.group], arguments[#arguments + 1] = arguments, job.seq
+    local arguments = by_key[job.extras.group] or {}
+    by_key[job.extras.group], arguments[#arguments + 1] = arguments, job.seq
     if command == "ZADD" then arguments[#arguments + 1], job.due = job.seq, context.now end
   end
   for key, arguments in pairs(by_key) do
@@ -113,7 +113,7 @@ function batches.take(source, view, wish, seqs)
   local most = math.min(size, singly and wish.starts or wish.jobs)
   for _, job in ipairs(records.load(redis.call("ZRANGE", name, 0, most - 1))) do
     if bytes >= MAX_BYTES then break end
-    members[#members + 1], bytes = job.seq, bytes + (job.x.payload_blob and 0 or job.size)
+    members[#members + 1], bytes = job.seq, bytes + (job.extras.payload_blob and 0 or job.size)
   end
   table.insert(seqs.groups, { #seqs, #members })
   for _, seq in ipairs(members) do seqs[#seqs + 1] = seq end

@@ -1,6 +1,6 @@
 -- Edges between jobs. A parent lists the jobs that wait for it, in the order of their enqueue, and a
--- child counts the parents it still waits for in `x.waiting`.
--- A child with `x.inputs` reads its parents' results, so it pins them until it is done with them.
+-- child counts the parents it still waits for in `extras.waiting`.
+-- A child with `extras.inputs` reads its parents' results, so it pins them until it is done with them.
 local KEY = require("runtime/key_names")
 local calls = require("runtime/calls")
 local commit = require("runtime/commit")
@@ -20,30 +20,30 @@ local dependencies = { waiting = waiting, child = child, parent = parent, format
 
 -- `cause` is the job at the root of a cascade.
 local function cancel(jobs, id, how, cause)
-  for _, job in ipairs(jobs) do records.extras(job).cause = cause end
+  for _, job in ipairs(jobs) do records.edit(job).cause = cause end
   transitions.abandon(jobs, "cancelled", "its dependency " .. id .. " " .. HOW[how])
 end
 
 -- Makes `job` wait for `parents`, which are all different. Returns one that has already failed, if any has.
 -- Edges gather in `edges`, by parent, for `dependencies.store`.
 function dependencies.link(job, parents, edges)
-  local x, failed = records.extras(job), nil
+  local extras, failed = records.edit(job), nil
   for _, one in ipairs(parents) do
-    if x.inputs then require("jobs/retention").pin(one, 1) end
+    if extras.inputs then require("jobs/retention").pin(one, 1) end
     if not ENDED[one.state] then
-      edges[one], x.waiting = edges[one] or {}, (x.waiting or 0) + 1
+      edges[one], extras.waiting = edges[one] or {}, (extras.waiting or 0) + 1
       table.insert(edges[one], job.seq)
     elseif one.state ~= "complete" then
       failed = one
     end
   end
-  if x.inputs then calls.many("RPUSH", prefix .. KEY.inputs .. job.seq, records.seqs(parents)) end
+  if extras.inputs then calls.many("RPUSH", prefix .. KEY.inputs .. job.seq, records.seqs(parents)) end
   return failed
 end
 
 function dependencies.store(edges)
   for one, seqs in pairs(edges) do
-    records.extras(one).dependents = true
+    records.edit(one).dependents = true
     calls.many("RPUSH", prefix .. KEY.dependents .. one.seq, seqs)
   end
 end
@@ -73,7 +73,7 @@ function child.created(jobs)
     if failed then
       -- Once it has been given a state.
       commit.index(function()
-        local cause = failed.x and failed.x.cause or failed.id
+        local cause = failed.extras and failed.extras.cause or failed.id
         if job.state ~= "cancelled" then cancel({ job }, failed.id, failed.state, cause) end
       end)
     end
@@ -85,8 +85,8 @@ end
 function child.moved(jobs, _, to)
   if to ~= "complete" and to ~= "cancelled" and to ~= "deleted" then return end
   for _, job in ipairs(jobs) do
-    if job.x.inputs then
-      records.extras(job).inputs = nil
+    if job.extras.inputs then
+      records.edit(job).inputs = nil
       continuations.add({ kind = "unpin", seq = job.seq })
     end
   end
@@ -95,13 +95,13 @@ end
 -- The duty to release or cancel the children is recorded with the end itself.
 local function tell_dependents(jobs, how, field, name)
   for _, job in ipairs(jobs) do
-    records.extras(job)[field] = nil
+    records.edit(job)[field] = nil
     -- Renamed, as a replayed parent may gain new children while these are still being told.
     context.meta.seq = context.meta.seq + 1
     local edges = KEY.edges .. calls.int(context.meta.seq)
     redis.call("RENAME", prefix .. name .. job.seq, prefix .. edges)
     continuations.add({
-      kind = "dependents", edges = edges, id = job.id, how = how, cause = job.x.cause or job.id,
+      kind = "dependents", edges = edges, id = job.id, how = how, cause = job.extras.cause or job.id,
       listed = field == "dependents" or nil,
     })
   end
@@ -117,9 +117,8 @@ end
 
 -- Lets the children of a job that never runs go, as if it had completed.
 function dependencies.release(job)
-  for _, hooks in ipairs({ job.x.dependents and parent or false, job.x.children and format1_parent or false }) do
-    if hooks then hooks.moved({ job }, job.state, "complete") end
-  end
+  if job.extras.dependents then parent.moved({ job }, job.state, "complete") end
+  if job.extras.children then format1_parent.moved({ job }, job.state, "complete") end
 end
 
 function dependencies.resolve(item, room)
@@ -127,13 +126,13 @@ function dependencies.resolve(item, room)
   local jobs = records.load(seqs)
   for i = 1, #seqs do
     local job = jobs[i]
-    if job and job.x and job.x.waiting and job.state ~= "cancelled" then
-      local x = records.extras(job)
-      x.waiting = x.waiting > 1 and x.waiting - 1 or nil
+    if job and job.extras and job.extras.waiting and job.state ~= "cancelled" then
+      local extras = records.edit(job)
+      extras.waiting = extras.waiting > 1 and extras.waiting - 1 or nil
       -- A child that was buried while it waited is cancelled too, or a replay would run it regardless.
       if item.how ~= "complete" then
         settled[#settled + 1] = job
-      elseif job.state == "blocked" and not x.waiting then
+      elseif job.state == "blocked" and not extras.waiting then
         settled[#settled + 1], job.due = job, math.max(job.due, context.now)
       end
     end

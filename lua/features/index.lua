@@ -25,8 +25,8 @@ function index.source(letter)
 end
 
 -- Adds to `added`, which may be nil, what new jobs get in their extras.
-function index.additions(run, defaults, x, added)
-  local gathers = defaults.batch and not (x and (x.key or x.group))
+function index.additions(run, defaults, extras, added)
+  local gathers = defaults.batch and not (extras and (extras.key or extras.group))
   if not (gathers or run.unique_for or run.depends_on) then return added end
   added = added or {}
   added.group, added.depends = gathers and "" or nil, run.depends_on and true
@@ -36,8 +36,8 @@ end
 
 -- Whether a new job that is ready may go straight to an idle worker.
 function index.may_skip_line(job)
-  local x = job.x
-  return not (x.depends or x.group or x.key and require("features/concurrency_keys/states").in_use(job))
+  local extras = job.extras
+  return not (extras.depends or extras.group or extras.key and require("features/concurrency_keys/states").in_use(job))
 end
 
 function index.continuation(kind)

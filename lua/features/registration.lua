@@ -1,6 +1,6 @@
 -- Registers a task's defaults, and gives them to the jobs that were sent by name before it had any.
 --
--- Such a job takes the default queue and priority 0. If its sender asked for exactly those, `x.fixed`
+-- Such a job takes the default queue and priority 0. If its sender asked for exactly those, `extras.fixed`
 -- says so. The meta field "early:TASK" has the sequence number from which to look for them.
 local KEY = require("runtime/key_names")
 local calls = require("runtime/calls")
@@ -22,19 +22,20 @@ function registration.set(task, defaults)
 end
 
 local function adopt(job, defaults)
-  local records, transitions, x = require("jobs/records"), require("jobs/transitions"), job.x or {}
-  local fixed, state = x.fixed or {}, job.state
+  local records, transitions, extras = require("jobs/records"), require("jobs/transitions"), job.extras or {}
+  local fixed, state = extras.fixed or {}, job.state
   local queue = job.queue == "default" and not fixed.queue and defaults.queue or job.queue
   local priority = job.priority == 0 and not fixed.priority and defaults.priority or job.priority
-  local expires, gathers = not x.expires_at and defaults.expires, defaults.batch and not (x.key or x.group)
+  local expires = not extras.expires_at and defaults.expires
+  local gathers = defaults.batch and not (extras.key or extras.group)
   if queue == job.queue and priority == job.priority and not expires and not gathers then return end
   require("dispatch/wake").profiles(queue)
   transitions.lift({ job })
   job.queue, job.priority = queue, priority
-  if expires then records.extras(job).expires_at = job.created + expires end
-  if gathers then records.extras(job).group = "" end
+  if expires then records.edit(job).expires_at = job.created + expires end
+  if gathers then records.edit(job).group = "" end
   -- It was accepted, so it runs even if a later job has taken its key there.
-  if x.unique and require("features/unique").holder(queue, x.unique) then records.extras(job).unique = nil end
+  if extras.unique and require("features/unique").holder(queue, extras.unique) then records.edit(job).unique = nil end
   if state == "retry" then transitions.move({ job }, state, "moved") else transitions.admit({ job }, "moved") end
 end
 

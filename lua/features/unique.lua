@@ -1,5 +1,5 @@
--- Unique keys, per queue. A key is held until its job ends; with `x.unique_until` until that time, unless
--- the job ends without completing. Once a job with `x.debounce` has started, a newer job may take its key.
+-- Unique keys, per queue. A key is held until its job ends; with `extras.unique_until` until that time, unless
+-- the job ends without completing. Once a job with `extras.debounce` has started, a newer job may take its key.
 local KEY = require("runtime/key_names")
 local calls = require("runtime/calls")
 local context = require("runtime/context")
@@ -26,26 +26,28 @@ function unique.holder(queue, key)
 end
 
 function unique.yields(job)
-  return job.x.debounce and job.claim > 0
+  return job.extras.debounce and job.claim > 0
 end
 
 -- A debounced job that has not started takes the newest payload, and waits afresh.
 local function replace(job, newer, payload, label)
   if job.state == "running" or ENDED[job.state] then return end
-  local x, blob = records.extras(job), newer.x.payload_blob
-  if x.payload_blob and x.payload_blob ~= blob then redis.call("UNLINK", prefix .. KEY.blob .. x.payload_blob) end
+  local extras, blob = records.edit(job), newer.extras.payload_blob
+  if extras.payload_blob and extras.payload_blob ~= blob then
+    redis.call("UNLINK", prefix .. KEY.blob .. extras.payload_blob)
+  end
   if blob then redis.call("PERSIST", prefix .. KEY.blob .. blob) end
-  if x.label and not label then redis.call("HDEL", records.page(KEY.labels, job), job.seq) end
+  if extras.label and not label then redis.call("HDEL", records.page(KEY.labels, job), job.seq) end
   records.store(KEY.payloads, { job.seq }, { payload })
   records.store(KEY.labels, { job.seq }, { label })
   transitions.lift({ job })
-  x.payload_blob, x.label, x.expires_at = blob, newer.x.label, newer.x.expires_at
+  extras.payload_blob, extras.label, extras.expires_at = blob, newer.extras.label, newer.extras.expires_at
   job.size, job.due = newer.size, newer.due
   transitions.admit({ job }, "scheduled")
 end
 
 function unique.judge(job, _, atomic)
-  local key = job.x.unique
+  local key = job.extras.unique
   local rival = claimed[job.queue .. "\t" .. key]
   local id = rival and rival.id or unique.holder(job.queue, key)
   if not id then return nil end
@@ -58,19 +60,20 @@ function unique.judge(job, _, atomic)
   elseif atomic then
     return { reason = "DUPLICATE_JOB", message = message }
   else
-    return { existing = id, amend = rival and job.x.debounce and function(...) replace(rival, job, ...) end or nil }
+    local amend = rival and job.extras.debounce and function(...) replace(rival, job, ...) end
+    return { existing = id, amend = amend or nil }
   end
 end
 
 function unique.accept(job)
-  claimed[job.queue .. "\t" .. job.x.unique] = job
+  claimed[job.queue .. "\t" .. job.extras.unique] = job
 end
 
 -- The older job must not start again, or its arguments could land after the newer ones.
 local function supersede(job, successor)
   local reason = "superseded by job " .. successor.id
   if job.state == "running" then
-    records.extras(job).superseded = reason
+    records.edit(job).superseded = reason
   elseif not ENDED[job.state] then
     transitions.abandon({ job }, "cancelled", reason)
   end
@@ -79,7 +82,7 @@ end
 local function take(jobs)
   local windows, unbounded = {}, {}
   for _, job in ipairs(jobs) do
-    local name, ends = job.queue .. "\t" .. job.x.unique, job.x.unique_until
+    local name, ends = job.queue .. "\t" .. job.extras.unique, job.extras.unique_until
     if predecessors[job] then supersede(predecessors[job], job) end
     if not ends or ends > now then redis.call("HSET", hash_of(name), name, job.id) end
     if not ends then
@@ -95,12 +98,12 @@ end
 local function free(jobs, to)
   for i = 1, #jobs do
     local job = jobs[i]
-    local x = job.x
-    local name = job.queue .. "\t" .. x.unique
+    local extras = job.extras
+    local name = job.queue .. "\t" .. extras.unique
     -- Only a job with a window or a debounce can have lost its key to another.
-    if not (x.unique_until or x.debounce) then
+    if not (extras.unique_until or extras.debounce) then
       redis.call("HDEL", hash_of(name), name)
-    elseif not (x.unique_until and to == "complete") and redis.call("HGET", hash_of(name), name) == job.id then
+    elseif not (extras.unique_until and to == "complete") and redis.call("HGET", hash_of(name), name) == job.id then
       redis.call("HDEL", hash_of(name), name)
       redis.call("ZREM", WINDOWS, name)
     end

@@ -44,7 +44,7 @@ local function tell_watchers(job, text, ended)
   for _, inbox in ipairs(redis.call("SMEMBERS", watchers)) do told[#told + 1], told[#told + 2] = inbox, message end
   if ended then
     redis.call("DEL", watchers)
-    require("jobs/records").extras(job).watched = nil
+    require("jobs/records").edit(job).watched = nil
   end
 end
 
@@ -67,7 +67,7 @@ function events.add(jobs, type, detail, state)
     end
     n = n + 1
     lines[n] = job.id
-    if job.x and job.x.watched then
+    if job.extras and job.extras.watched then
       tell_watchers(job, lines[1] .. "\n" .. heading, job.finished > 0 or type == "deleted")
     end
   end

@@ -47,7 +47,7 @@ end
 
 -- Returns the job's extras.
 function failures.add(job, message, traceback)
-  local x, key = records.extras(job), prefix .. KEY.errors .. job.seq
+  local extras, key = records.edit(job), prefix .. KEY.errors .. job.seq
   local said = { at = context.now, attempt = job.retries, lease = job.lease, error = message }
   -- The last line has the error's message, which often names the job's own data.
   local frames = traceback and string.match(traceback, "^(.*\n).")
@@ -58,13 +58,13 @@ function failures.add(job, message, traceback)
     use(said.frames, 1)
   end
   local entry = cjson.encode(said) .. "\n" .. (traceback or "")
-  x.error, x.errors, job.size = message, true, job.size + #entry + (said.shared or 0)
+  extras.error, extras.errors, job.size = message, true, job.size + #entry + (said.shared or 0)
   if redis.call("RPUSH", key, entry) > HISTORY then job.size = job.size - drop(redis.call("LPOP", key)) end
   if context.full then
     require("jobs/headroom").spend(#entry + #message + 200)
     require("jobs/headroom").blame(job)
   end
-  return x
+  return extras
 end
 
 -- The entries, each with its whole traceback.

@@ -26,10 +26,10 @@ end
 function hooks.used(jobs)
   local fields, last = {}, false
   for i = 1, #jobs do
-    local x = jobs[i].x
-    if x ~= last and x then
-      last = x
-      for field in pairs(x) do fields[field] = true end
+    local extras = jobs[i].extras
+    if extras ~= last and extras then
+      last = extras
+      for field in pairs(extras) do fields[field] = true end
     end
   end
   return hooks.selected(fields)
@@ -40,7 +40,7 @@ function hooks.split(jobs, feature)
   local own, others, field = {}, {}, feature.field
   for i = 1, #jobs do
     local job = jobs[i]
-    local list = job.x and job.x[field] and own or others
+    local list = job.extras and job.extras[field] and own or others
     list[#list + 1] = job
   end
   return others[1] and own or jobs, others

@@ -34,8 +34,8 @@ end
 -- A job's option: the operator's override, else the job's own, else its task's, else the default.
 function options.of(job, name)
   local override = options.override(job.task)
-  local x, defaults = job.x, policy.task(job.task).defaults
-  return override and override[name] or x and x[name] or defaults and defaults[name] or default(name)
+  local extras, defaults = job.extras, policy.task(job.task).defaults
+  return override and override[name] or extras and extras[name] or defaults and defaults[name] or default(name)
 end
 
 return options

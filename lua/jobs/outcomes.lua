@@ -22,13 +22,13 @@ end
 function outcomes.complete(jobs, results)
   for i = 1, #jobs do
     local job = jobs[i]
-    local result, x = results and results[i], job.x
+    local result, extras = results and results[i], job.extras
     if result then job.size, job.returned = job.size + #result, true end
-    if x then
-      if x.watched and not x.result_blob and #(result or "") <= TOLD_BYTES then job.result = result or "" end
-      if x.error or x.cancel or x.isolate then
-        x = records.extras(job)
-        x.error, x.cancel, x.isolate = nil, nil, nil
+    if extras then
+      if extras.watched and not extras.result_blob and #(result or "") <= TOLD_BYTES then job.result = result or "" end
+      if extras.error or extras.cancel or extras.isolate then
+        extras = records.edit(job)
+        extras.error, extras.cancel, extras.isolate = nil, nil, nil
       end
     end
   end
@@ -47,15 +47,15 @@ local function backoff(job)
 end
 
 -- Each of these decides one job's fate, and returns the state that it goes to, or "released".
--- `x.superseded` is a reason for which the job must not start again.
+-- `extras.superseded` is a reason for which the job must not start again.
 local decide = {}
 
 -- Gives the job back at no cost to it. `deferral` tells features that it has begun, and waits to go on.
 -- `full` says that it found no room for the jobs that it enqueues.
 function decide.release(job, report)
-  local x = job.x
-  if x and (x.cancel or x.superseded) then
-    records.extras(job).error = x.superseded or "cancelled while running"
+  local extras = job.extras
+  if extras and (extras.cancel or extras.superseded) then
+    records.edit(job).error = extras.superseded or "cancelled while running"
     return "cancelled"
   end
   if report.full and context.full then require("jobs/headroom").blame(job) end
@@ -65,22 +65,22 @@ end
 
 -- Spends a retry. `fatal` skips those that are left.
 function decide.fail(job, report)
-  local x = require("jobs/failures").add(job, report.error, report.body and ARGV[report.body])
-  if x.cancel then return "cancelled" end
+  local extras = require("jobs/failures").add(job, report.error, report.body and ARGV[report.body])
+  if extras.cancel then return "cancelled" end
   if report.fatal or job.retries >= require("jobs/options").of(job, "max_retries") then return "dead" end
-  return x.superseded and decide.release(job, report) or "retry"
+  return extras.superseded and decide.release(job, report) or "retry"
 end
 
 -- The delivery was lost, which is counted apart from retries. In a crash, the job was running when its
 -- process died, and `alone` says that it had the process to itself.
 function decide.lose(job, report)
-  local x, crashed = require("jobs/failures").add(job, report.error), report.kind == "crash"
-  x.lost = (x.lost or 0) + 1
-  if crashed then x.crashes = (x.crashes or 0) + 1 end
-  if x.cancel then return "cancelled" end
-  if report.alone and x.crashes >= MAX_CRASHES or x.lost >= MAX_LOST then return "dead" end
+  local extras, crashed = require("jobs/failures").add(job, report.error), report.kind == "crash"
+  extras.lost = (extras.lost or 0) + 1
+  if crashed then extras.crashes = (extras.crashes or 0) + 1 end
+  if extras.cancel then return "cancelled" end
+  if report.alone and extras.crashes >= MAX_CRASHES or extras.lost >= MAX_LOST then return "dead" end
   -- A job that takes its whole machine down is never seen to crash, only to be lost again.
-  x.isolate = crashed or x.lost >= 3 or x.isolate
+  extras.isolate = crashed or extras.lost >= 3 or extras.isolate
   return decide.release(job, report)
 end
 decide.crash = decide.lose
@@ -91,7 +91,7 @@ function decide.complete(job, report)
   if redis.call("PERSIST", prefix .. KEY.blob .. report.blob) == 0 then
     return decide.lose(job, { error = "its result was gone from Redis before it could be recorded" })
   end
-  records.extras(job).result_blob, job.size, job.returned = report.blob, job.size + report.size, true
+  records.edit(job).result_blob, job.size, job.returned = report.blob, job.size + report.size, true
   return "complete"
 end
 
@@ -106,7 +106,7 @@ function outcomes.apply(jobs, reports)
     if fate == "complete" then
       results[#results + 1] = report.body and ARGV[report.body] or false
     elseif fate ~= "released" then
-      job.x.cancel = nil
+      job.extras.cancel = nil
       metrics.outcomes({ job }, fate, report.kind == "fail")
     end
     if fate == "retry" then job.due, job.retries = after(report.delay or backoff(job)), job.retries + 1 end

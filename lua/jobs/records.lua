@@ -3,9 +3,9 @@
 -- A job is addressed by its sequence number, as a string. Records and bodies live in hashes of a
 -- hundred, called pages.
 --
--- `job.x` holds its extras: explicit options and the state of features, or false if it has none. Jobs
+-- `job.extras` holds its extras: explicit options and the state of features, or false if it has none. Jobs
 -- whose extras are alike share one table, which is decoded once and stored again as the text it came
--- from. So it must never be changed but through `records.extras` or `records.amend`.
+-- from. So it must never be changed but through `records.edit` or `records.amend`.
 local KEY = require("runtime/key_names")
 local commit = require("runtime/commit")
 local context = require("runtime/context")
@@ -20,9 +20,9 @@ local cache, by_id, shared, texts, moved, edited = {}, {}, { [""] = false }, { [
 local records = {}
 
 local function share(text)
-  local x = cjson.decode(text)
-  shared[text], texts[x] = x, text
-  return x
+  local extras = cjson.decode(text)
+  shared[text], texts[extras] = extras, text
+  return extras
 end
 
 -- The extras that this JSON stands for.
@@ -31,12 +31,12 @@ function records.shared(text)
 end
 
 local function decode(seq, packed)
-  local id, queue, task, state, lease, x, priority, retries, size, created, due, started, finished, claim, returned =
-    unpack_record(RECORD, packed)
+  local id, queue, task, state, lease, extras, priority, retries, size, created, due, started, finished, claim,
+    returned = unpack_record(RECORD, packed)
   -- Sixteen fields, as a seventeenth doubles the table.
   return {
     seq = seq, id = id, queue = queue, task = task, state = state, lease = lease,
-    x = x ~= "" and (shared[x] or share(x)), priority = priority, retries = retries, size = size,
+    extras = extras ~= "" and (shared[extras] or share(extras)), priority = priority, retries = retries, size = size,
     returned = returned == 1, created = created, due = due, started = started, finished = finished, claim = claim,
   }
 end
@@ -186,10 +186,10 @@ local function write_all(jobs)
   local packed = { false }
   for i = 1, #jobs do
     local job = jobs[i]
-    local x = job.x
-    if x then edited[job] = nil end
+    local extras = job.extras
+    if extras then edited[job] = nil end
     packed[i] = job.state ~= "deleted" and pack(RECORD, job.id, job.queue, job.task, job.state, job.lease,
-      texts[x] or next(x) and cjson.encode(x) or "", job.priority, job.retries, job.size,
+      texts[extras] or next(extras) and cjson.encode(extras) or "", job.priority, job.retries, job.size,
       job.created, job.due, job.started, job.finished, job.claim, job.returned and 1 or 0)
   end
   records.store(KEY.jobs, records.seqs(jobs), packed)
@@ -208,26 +208,26 @@ function records.save(jobs)
   commit.last(write)
 end
 
-local function copy(x)
+local function copy(extras)
   local own = {}
-  for name, value in pairs(x or own) do own[name] = value end
+  for name, value in pairs(extras or own) do own[name] = value end
   return own
 end
 
 -- The job's extras, for writing.
-function records.extras(job)
-  if texts[job.x] then job.x = copy(job.x) end
+function records.edit(job)
+  if texts[job.extras] then job.extras = copy(job.extras) end
   edited[job] = true
   commit.last(write)
-  return job.x
+  return job.extras
 end
 
--- Shared extras that are `x` with some fields added, for all the jobs that need the same.
-function records.amend(x, fields)
-  x = copy(x)
-  for name, value in pairs(fields) do x[name] = value end
-  texts[x] = cjson.encode(x)
-  return x
+-- Shared extras that are `extras` with some fields added, for all the jobs that need the same.
+function records.amend(extras, fields)
+  extras = copy(extras)
+  for name, value in pairs(fields) do extras[name] = value end
+  texts[extras] = cjson.encode(extras)
+  return extras
 end
 
 -- Gives a new job its sequence number, in memory alone. With `findable`, later jobs of this script can name it.
@@ -235,7 +235,7 @@ function records.number(job, findable)
   local seq = meta.seq + 1
   meta.seq, seq = seq, string.format("%d", seq)
   job.seq = seq
-  if findable or job.x then cache[seq] = job end
+  if findable or job.extras then cache[seq] = job end
   if findable then by_id[job.id] = job end
 end
 
@@ -255,13 +255,13 @@ function records.delete(jobs)
   local kinds = { KEY.jobs, KEY.payloads }
   for i = 1, #jobs do
     local job = jobs[i]
-    local x = job.x
+    local extras = job.extras
     cache[job.seq] = false
     if job.returned and not kinds.results then kinds[#kinds + 1], kinds.results = KEY.results, true end
-    if x then
-      if x.label and not kinds.labels then kinds[#kinds + 1], kinds.labels = KEY.labels, true end
-      if x.payload_blob then call("UNLINK", prefix .. KEY.blob .. x.payload_blob) end
-      if x.result_blob then call("UNLINK", prefix .. KEY.blob .. x.result_blob) end
+    if extras then
+      if extras.label and not kinds.labels then kinds[#kinds + 1], kinds.labels = KEY.labels, true end
+      if extras.payload_blob then call("UNLINK", prefix .. KEY.blob .. extras.payload_blob) end
+      if extras.result_blob then call("UNLINK", prefix .. KEY.blob .. extras.result_blob) end
     end
   end
   index_ids("HDEL", jobs)

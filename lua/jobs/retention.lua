@@ -5,7 +5,7 @@
 --   finished:proof     nothing is left but the record, which shows that a job with the user's id has run
 --   finished:promised  with an explicit result_ttl, or awaited by someone; the budget does not count these
 -- In the first three an entry lists jobs that ended together, separated by spaces.
--- A job whose result another job needs has `x.pins`, and is in none of them. Dead letters are in `dead` by
+-- A job whose result another job needs has `extras.pins`, and is in none of them. Dead letters are in `dead` by
 -- time of death, and in `dead:expiry` too if an operator gave them a lifetime.
 local KEY = require("runtime/key_names")
 local context = require("runtime/context")
@@ -68,12 +68,12 @@ end
 
 -- Keeps a job out of the budget's reach until a time.
 local function promise(job, promised, ttl, marked)
-  local ends, x = job.finished + (ttl or 0), job.x
-  if x and x.watched then
-    ends, marked = math.max(ends, now + (job.result and TOLD_MS or AWAITED_MS)), records.extras(job)
+  local ends, extras = job.finished + (ttl or 0), job.extras
+  if extras and extras.watched then
+    ends, marked = math.max(ends, now + (job.result and TOLD_MS or AWAITED_MS)), records.edit(job)
     marked.promised, marked.awaited = true, true
   end
-  job.x, promised[#promised + 1], promised[#promised + 2] = marked, format("%d", ends), job.seq
+  job.extras, promised[#promised + 1], promised[#promised + 2] = marked, format("%d", ends), job.seq
   if context.full and (job.returned or ttl) then require("jobs/headroom").blame(job) end
 end
 
@@ -83,22 +83,22 @@ function retention.add(jobs, light)
   if first.state == "dead" then return add_dead(jobs) end
   local score, heaviest = retention.deadline(first), light and context.NEVER or HEAVY_BYTES
   local bare, returned, heavy, promised, kept = {}, {}, {}, {}, meta.kept
-  local x, ttl, marked, usual
+  local extras, ttl, marked, usual
   for i = 1, #jobs do
     local job = jobs[i]
-    if job.x ~= x then
-      ttl = (x == nil or job.x and job.x.result_ttl or ttl) and options.of(job, "result_ttl")
-      x = job.x
-      marked = ttl and records.amend(x, { promised = true })
-      usual = not (ttl or x and (x.pins or x.watched or x.trimmed))
+    if job.extras ~= extras then
+      ttl = (extras == nil or job.extras and job.extras.result_ttl or ttl) and options.of(job, "result_ttl")
+      extras = job.extras
+      marked = ttl and records.amend(extras, { promised = true })
+      usual = not (ttl or extras and (extras.pins or extras.watched or extras.trimmed))
     end
     if usual then
       local size = job.size
       local members = size > heaviest and heavy or job.returned and returned or bare
       members[#members + 1], kept = job.seq, kept + size + OVERHEAD
-    elseif x and x.pins then
+    elseif extras and extras.pins then
       if context.full then require("jobs/headroom").blame(job) end
-    elseif x and x.trimmed then
+    elseif extras and extras.trimmed then
       kept = kept + OVERHEAD
       redis.call("ZADD", prefix .. KEY.proof, score, job.seq)
     else
@@ -135,14 +135,14 @@ function retention.remove(jobs)
   end
   local by_score = {}
   for _, job in ipairs(jobs) do
-    local x = job.x or {}
-    if x.promised then
+    local extras = job.extras or {}
+    if extras.promised then
       redis.call("ZREM", prefix .. KEY.promised, job.seq)
-      x = records.extras(job)
-      x.promised, x.awaited = nil, nil
-    elseif not x.pins then
+      extras = records.edit(job)
+      extras.promised, extras.awaited = nil, nil
+    elseif not extras.pins then
       meta.kept = meta.kept - job.size - OVERHEAD
-      if x.trimmed then
+      if extras.trimmed then
         redis.call("ZREM", prefix .. KEY.proof, job.seq)
       else
         local score = retention.deadline(job)
@@ -160,8 +160,8 @@ end
 function retention.pin(job, amount)
   local filed = job.state == "complete" or job.state == "cancelled"
   if filed then retention.remove({ job }) end
-  local x = records.extras(job)
-  x.pins = (x.pins or 0) + amount ~= 0 and (x.pins or 0) + amount or nil
+  local extras = records.edit(job)
+  extras.pins = (extras.pins or 0) + amount ~= 0 and (extras.pins or 0) + amount or nil
   if filed then retention.add({ job }) end
 end
 

@@ -11,14 +11,14 @@ local shedding = {}
 
 local function remove(job, kind, blob)
   redis.call("HDEL", records.page(kind, job), job.seq)
-  if blob and job.x and job.x[blob] then
-    redis.call("UNLINK", prefix .. KEY.blob .. job.x[blob])
-    records.extras(job)[blob] = nil
+  if blob and job.extras and job.extras[blob] then
+    redis.call("UNLINK", prefix .. KEY.blob .. job.extras[blob])
+    records.edit(job)[blob] = nil
   end
 end
 
 function shedding.arguments(job)
-  local blob = job.x and job.x.payload_blob
+  local blob = job.extras and job.extras.payload_blob
   local bytes = blob and redis.call("STRLEN", prefix .. KEY.blob .. blob)
     or redis.call("HSTRLEN", records.page(KEY.payloads, job), job.seq)
   if bytes < LEAST_BYTES then return end
@@ -27,12 +27,12 @@ function shedding.arguments(job)
 end
 
 function shedding.all(job)
-  local x = records.extras(job)
+  local extras = records.edit(job)
   remove(job, KEY.payloads, "payload_blob")
   if job.returned then remove(job, KEY.results, "result_blob") end
-  if x.label then remove(job, KEY.labels) end
-  if x.errors then require("jobs/failures").forget(job) end
-  x.label, x.errors, x.trimmed, job.size = nil, nil, true, 0
+  if extras.label then remove(job, KEY.labels) end
+  if extras.errors then require("jobs/failures").forget(job) end
+  extras.label, extras.errors, extras.trimmed, job.size = nil, nil, true, 0
 end
 
 return shedding

@@ -23,13 +23,13 @@ local transitions = { ENDED = ENDED }
 -- Splits jobs into lists that have one queue, task and state, or gives nil if all do. Also says whether any has extras.
 local function alike(jobs)
   local first = jobs[1]
-  local queue, task, state, same, extras = first.queue, first.task, first.state, true, false
+  local queue, task, state, same, any = first.queue, first.task, first.state, true, false
   for i = 1, #jobs do
     local job = jobs[i]
     if job.task ~= task or job.queue ~= queue or job.state ~= state then same = false end
-    extras = extras or job.x
+    any = any or job.extras
   end
-  if same then return nil, extras end
+  if same then return nil, any end
   local lists, by_task = {}, {}
   for i = 1, #jobs do
     local job = jobs[i]
@@ -42,7 +42,7 @@ local function alike(jobs)
       by_task[job.task], lists[#lists + 1] = list, list
     end
   end
-  return lists, extras
+  return lists, any
 end
 
 -- `action` is "add" or "remove".
@@ -81,8 +81,8 @@ end
 -- `taken` says that the caller has already removed the jobs from their index.
 function transitions.move(jobs, to, event, taken)
   if not jobs[1] then return end
-  local lists, extras = alike(jobs)
-  local features = extras and require("jobs/hooks").used(jobs) or NONE
+  local lists, any = alike(jobs)
+  local features = any and require("jobs/hooks").used(jobs) or NONE
   for i = 1, lists and #lists or 1 do shift(lists and lists[i] or jobs, to, event, features, taken) end
   if to == "deleted" then records.delete(jobs) elseif to then records.save(jobs) end
 end
@@ -94,21 +94,21 @@ end
 
 -- Puts a job that was `taken` back in its index.
 function transitions.put_back(job)
-  file({ job }, job.state, "add", job.x and require("jobs/hooks").selected(job.x) or NONE)
+  file({ job }, job.state, "add", job.extras and require("jobs/hooks").selected(job.extras) or NONE)
 end
 
 local function waiting_state(job, features)
   local state = job.due > now and "scheduled" or "ready"
   for i = 1, #features do
     local feature = features[i]
-    if feature.waits and job.x[feature.field] then state = feature.waits(job, state) or state end
+    if feature.waits and job.extras[feature.field] then state = feature.waits(job, state) or state end
   end
   return state
 end
 
 -- Where the job has to wait now.
 function transitions.waiting_state(job)
-  return waiting_state(job, job.x and require("jobs/hooks").selected(job.x) or NONE)
+  return waiting_state(job, job.extras and require("jobs/hooks").selected(job.extras) or NONE)
 end
 
 -- Puts jobs wherever they have to wait now.
@@ -116,7 +116,7 @@ function transitions.admit(jobs, event)
   local features, first, others, state, due = nil, nil, nil, nil, nil
   for i = 1, #jobs do
     local job = jobs[i]
-    if job.x then
+    if job.extras then
       features = features or require("jobs/hooks").used(jobs)
       state, due = waiting_state(job, features), nil
     elseif job.due ~= due then
@@ -141,8 +141,8 @@ end
 -- Ends jobs for a reason that is not an attempt's failure.
 function transitions.abandon(jobs, state, reason, taken)
   for _, job in ipairs(jobs) do
-    local x = records.extras(job)
-    x.error, x.cancel = reason or x.error, nil
+    local extras = records.edit(job)
+    extras.error, extras.cancel = reason or extras.error, nil
   end
   require("jobs/metrics").outcomes(jobs, state)
   transitions.move(jobs, state, state, taken)

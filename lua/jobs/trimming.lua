@@ -48,8 +48,8 @@ local function take(set, last, most, target, before)
   local loaded, jobs, back, kept = records.load(seqs), {}, {}, meta.kept
   for i = 1, #seqs do
     local job = loaded[i]
-    local x = job and job.x
-    if job and not (x and (x.pins or x.promised)) then
+    local extras = job and job.extras
+    if job and not (extras and (extras.pins or extras.promised)) then
       if next(back) or most and #jobs >= most or target and kept <= target or before and job.finished > before then
         back[scores[job.seq]] = back[scores[job.seq]] or {}
         table.insert(back[scores[job.seq]], job.seq)
@@ -97,7 +97,7 @@ local function evict(jobs)
   local chosen, others = {}, {}
   for i = 1, #jobs do
     local job = jobs[i]
-    local list = (job.x and job.x.chosen or not records.is_generated(job.id)) and chosen or others
+    local list = (job.extras and job.extras.chosen or not records.is_generated(job.id)) and chosen or others
     list[#list + 1] = job
   end
   lighten(chosen, "all")
@@ -124,7 +124,7 @@ end
 local function keep_promises()
   local awaited, over = {}, {}
   for _, job in ipairs(records.load(calls.due(prefix .. KEY.promised, math.max(room, 0)))) do
-    table.insert(job.x.awaited and awaited or over, job)
+    table.insert(job.extras.awaited and awaited or over, job)
   end
   room = room - #awaited - #over
   delete(over)

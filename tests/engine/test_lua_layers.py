@@ -36,7 +36,7 @@ def test_requires_have_no_cycle_and_leave_no_module_unused():
 @pytest.mark.parametrize("field", ["key", "group", "unique", "debounce", "waiting", "dependents", "depends", "run"])
 def test_the_core_reads_no_field_of_a_feature(field):
     core = [name for name in CODE if layer(name) < LAYERS.index("features")]
-    assert [name for name in core if re.search(rf"\bx\.{field}\b", CODE[name])] == []
+    assert [name for name in core if re.search(rf"\bextras\.{field}\b", CODE[name])] == []
 
 
 def test_one_module_knows_the_names_of_keys():

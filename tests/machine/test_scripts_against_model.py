@@ -232,7 +232,7 @@ class Machine(RuleBasedStateMachine):
     # Claimers
 
     def take(self, claimed, groups, queues, tasks, slots, more, *, members):
-        """Checks a haul of (id, claim, value) against the model, and starts its jobs there."""
+        """Checks each (id, claim, value) against the model, and starts its job there."""
         the = self.model
         the.promote(queues)
         rooms, offset, sizes = the.rooms(), 0, dict(groups)
@@ -348,7 +348,7 @@ class Machine(RuleBasedStateMachine):
                 refused.add(claim)
         self.client.delete(*self.tokens(worker))
         ended, bodies, _ = leases.pack_endings(endings)
-        header, *haul = self.transport.perform(leases.exchange(fields | ended, bodies))
+        header, *brought = self.transport.perform(leases.exchange(fields | ended, bodies))
         header = orjson.loads(header)
         the.housekeep()
         assert set(header.get("refused", ())) == refused
@@ -357,11 +357,11 @@ class Machine(RuleBasedStateMachine):
             del worker.held[: len(outcomes)]
         worker.asleep_until = 0
         if mishap == "old epoch" or not worker.lease.alive:
-            assert header["stale"] and not haul
+            assert header["stale"] and not brought
             if not worker.lease.alive:
                 self.workers[number] = self.hire(number)
             return
-        kinds, indexes, seqs, ids, payloads, _ = haul or [[], [], b"", b"", [], []]
+        kinds, indexes, seqs, ids, payloads, _ = brought or [[], [], b"", b"", [], []]
         seqs, ids = seqs.split(), ids.split()
         for job_id, index in zip(ids, indexes or [0] * len(ids), strict=True):
             job, kind = the.jobs[job_id.decode()], orjson.loads(kinds[index])
@@ -457,11 +457,11 @@ class Machine(RuleBasedStateMachine):
             dict.fromkeys(names, 1), "shell", count, length and length * 1000, self.codec, carry_out, waiting=False
         )
         with self.sending():
-            haul = self.transport.run(plan)
+            brought = self.transport.run(plan)
         self.model.housekeep()
-        claimed = [(job.id, job.claim, self.codec.decode_call(job.payload)[0][-1]) for job, _ in haul.jobs]
-        self.take(claimed, haul.groups, names, TASKS, count, haul.more, members=True)
-        for info, receipt in haul.jobs:
+        claimed = [(job.id, job.claim, self.codec.decode_call(job.payload)[0][-1]) for job, _ in brought.jobs]
+        self.take(claimed, brought.groups, names, TASKS, count, brought.more, members=True)
+        for info, receipt in brought.jobs:
             job = self.model.jobs[info.id]
             job.lease = self.model.open_lease(length)
             self.receipts.append((job, job.lease, receipt))

@@ -49,7 +49,7 @@ class _Layout:
         if after.ids:
             takes = {"inputs": "list" if after.many else "one"} if step.takes_input and not after.empty else {}
             template = template.extend({"depends_on": after.ids[: jobs.STEP]}, takes)
-        draft = self.producer.draft(template, args, step.kwargs, fed="inputs" in template.x)
+        draft = self.producer.draft(template, args, step.kwargs, fed="inputs" in template.extras)
         self.drafts.append(draft)
         self.links += [(draft[1], after.ids[i : i + jobs.STEP]) for i in range(jobs.STEP, len(after.ids), jobs.STEP)]
         return _Output([draft[1]])
@@ -130,7 +130,7 @@ class Signature(Flow):
         *,
         takes_input: bool,
     ) -> None:
-        if template.edges or "debounce" in template.x or template.sending.patience:
+        if template.edges or "debounce" in template.extras or template.sending.patience:
             raise InvalidRequest("depends_on, debounce and wait_for_room cannot be used in a flow")
         self._own_producer = producer
         self.template = template

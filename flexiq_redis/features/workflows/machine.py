@@ -201,16 +201,18 @@ class Machine:
         self._note("step_started", step=name, detail=detail, job=visit.get("job"), child=visit.get("child"))
 
     def _template(self, step: Step) -> Template:
-        x: Fields = {"run": self._run.id}
+        extras: Fields = {"run": self._run.id}
         if retry := step.retry:
-            x["max_retries"] = retry.max_attempts - 1
-            x["retry"] = {
+            extras["max_retries"] = retry.max_attempts - 1
+            extras["retry"] = {
                 "strategy": retry.backoff,
                 "base": retry.initial_delay_ms,
                 "cap": retry.max_delay_ms,
                 "jitter": retry.jitter,
             }
-        return Template({"task": step.target}, x, {"headers": {"flexiq-run": self._run.id, "flexiq-step": step.name}})
+        return Template(
+            {"task": step.target}, extras, {"headers": {"flexiq-run": self._run.id, "flexiq-step": step.name}}
+        )
 
     def _fail(self, problem: str) -> None:
         """For a mistake in the workflow itself, which no transition is meant for."""

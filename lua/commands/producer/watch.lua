@@ -16,7 +16,7 @@ for _, id in ipairs(request.ids) do
   if job then
     found[#found + 1] = job
     if job.finished == 0 then
-      if not (job.x and job.x.watched) then records.extras(job).watched = true end
+      if not (job.extras and job.extras.watched) then records.edit(job).watched = true end
       redis.call("SADD", context.prefix .. KEY.watchers .. job.seq, request.inbox)
     end
   end
@@ -27,7 +27,7 @@ local unread = {}
 for i, job in ipairs(found) do
   if not views[i] then
     unread[#unread + 1] = job.id
-  elseif job.x and job.x.awaited and not require("jobs/options").of(job, "result_ttl") then
+  elseif job.extras and job.extras.awaited and not require("jobs/options").of(job, "result_ttl") then
     -- Its waiter has come, and needs only a moment more for a result that has a key of its own.
     local ends = context.now + require("jobs/retention").TOLD_MS
     redis.call("ZADD", context.prefix .. KEY.promised, "LT", string.format("%d", ends), job.seq)

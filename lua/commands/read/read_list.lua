@@ -22,7 +22,7 @@ local function visit(job, place)
     and (not request.task or job.task == request.task)
     and (not request.worker or require("dispatch/leases").worker(job.lease) == request.worker)
     and (job.finished > 0 and job.finished or job.created) < before
-    and (not request.failed or job.x and job.x.error)
+    and (not request.failed or job.extras and job.extras.error)
     and (request.throttled == nil or request.throttled == require("commands/views").throttled(job)) then
     found[#found + 1] = job
     cursors[#found] = place
@@ -72,7 +72,7 @@ local ended = (request.dead and walk_dead or walk_all)()
 local views, bodies = {}, {}
 if request.brief then
   for i, job in ipairs(found) do
-    views[i] = { id = job.id, seq = job.seq, x = request.failed and { error = job.x.error } or nil }
+    views[i] = { id = job.id, seq = job.seq, extras = request.failed and { error = job.extras.error } or nil }
   end
 else
   views, bodies = require("commands/views").many(found, { max_bytes = 1048576 })

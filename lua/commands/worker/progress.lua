@@ -11,7 +11,7 @@ local job = records.get(request.seq)
 if not require("jobs/outcomes").holds(job, request.lease, request.claim) then
   context.refuse("LEASE_LOST", "this claim no longer holds the job")
 end
-records.extras(job).progress = request.percent
+records.edit(job).progress = request.percent
 require("jobs/events").add({ job }, "progress", tostring(request.percent))
 require("runtime/commit").all()
 return "{}"

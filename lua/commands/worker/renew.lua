@@ -33,8 +33,8 @@ for _, lease in ipairs(request.leases) do
     -- A request stands until its job has stopped, so a lost reply loses nothing.
     for _, seq in ipairs(redis.call("SMEMBERS", prefix .. KEY.cancels .. lease)) do
       local job = require("jobs/records").get(seq)
-      if job and job.state == "running" and job.lease == lease and job.x and job.x.cancel then
-        cancels[#cancels + 1] = { lease, job.claim, job.x.cancel == "force" }
+      if job and job.state == "running" and job.lease == lease and job.extras and job.extras.cancel then
+        cancels[#cancels + 1] = { lease, job.claim, job.extras.cancel == "force" }
       else
         redis.call("SREM", prefix .. KEY.cancels .. lease, seq)
       end

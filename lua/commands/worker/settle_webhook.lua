@@ -57,7 +57,7 @@ local function apply(report, pause)
     end
   elseif report.kind == "defer" then
     -- Keys take turns anyway, and a delay would let a later job of the key pass this one.
-    local keyed = job.x and job.x.key
+    local keyed = job.extras and job.extras.key
     webhooks.settle(name, job, { kind = "release", delay = not keyed and pause + FIRST_PAUSE or nil })
   else
     webhooks.settle(name, job, report)

@@ -12,7 +12,7 @@ local hooks = { keeps = "ready" }
 
 local function states_of(jobs)
   local keys = {}
-  for i = 1, #jobs do keys[i] = jobs[i].x.key end
+  for i = 1, #jobs do keys[i] = jobs[i].extras.key end
   return states.load(jobs[1].queue, keys), keys
 end
 
@@ -49,14 +49,14 @@ local function tally(state, lane, job, where, amount)
     lane[where] = lane[where] + amount
   elseif PENDING[where] then
     state.pending = state.pending + amount
-    if where == "scheduled" and job.x.deferred then
+    if where == "scheduled" and job.extras.deferred then
       lane.deferred = lane.deferred + amount
-      if job.x.deferred == "hold" then state.holds = state.holds + amount end
+      if job.extras.deferred == "hold" then state.holds = state.holds + amount end
     end
   end
 end
 
--- `x.deferred` marks a job that has begun and was given back with a delay.
+-- `extras.deferred` marks a job that has begun and was given back with a delay.
 function hooks.moved(jobs, from, to)
   if not (PENDING[from] or PENDING[to] or from == "running" or to == "running" or from == "retry" or to == "retry") then
     return
@@ -66,8 +66,8 @@ function hooks.moved(jobs, from, to)
     local job, state = jobs[i], known[keys[i]]
     local lane = states.lane(state, job.task)
     tally(state, lane, job, from, -1)
-    local deferred = (to == "scheduled" or not to) and (job.deferral or job.x.deferred) or nil
-    if deferred ~= job.x.deferred then records.extras(job).deferred = deferred end
+    local deferred = (to == "scheduled" or not to) and (job.deferral or job.extras.deferred) or nil
+    if deferred ~= job.extras.deferred then records.edit(job).deferred = deferred end
     tally(state, lane, job, to, 1)
     states.touch(state)
   end
@@ -79,7 +79,7 @@ end
 
 function hooks.judge(job)
   local cap = cap_of(job)
-  local state = cap and states.get(job.queue, job.x.key)
+  local state = cap and states.get(job.queue, job.extras.key)
   if cap and state.pending + (accepted[state] or 0) >= cap then
     local message = string.format("key '%s' is at the cap of %d pending jobs in queue '%s'", state.key, cap, job.queue)
     return { reason = "QUEUE_FULL", message = message, excess = true }
@@ -87,7 +87,7 @@ function hooks.judge(job)
 end
 
 function hooks.accept(job)
-  local state = cap_of(job) and states.get(job.queue, job.x.key)
+  local state = cap_of(job) and states.get(job.queue, job.extras.key)
   if state then accepted[state] = (accepted[state] or 0) + 1 end
 end
 

@@ -130,7 +130,7 @@ end
 
 -- Whether the key has unfinished jobs, or is shut, so that a new job of it has to take its turn.
 function states.in_use(job)
-  local state = states.get(job.queue, job.x.key)
+  local state = states.get(job.queue, job.extras.key)
   return state.listed or state.format1 or states.held_back(state, states.lane(state, job.task))
 end
 

@@ -100,9 +100,9 @@ end
 function runs.submit(decision)
   local run = decision.submit
   if not run then return nil end
-  local action, x = require("jobs/policy").task(run.task).action or {}, cjson.decode(run.x)
-  x.timeout, x.max_retries = action.timeout, x.max_retries or action.max_retries
-  run.queue, run.x = action.queue, cjson.encode(x)
+  local action, extras = require("jobs/policy").task(run.task).action or {}, cjson.decode(run.x)
+  extras.timeout, extras.max_retries = action.timeout, extras.max_retries or action.max_retries
+  run.queue, run.x = action.queue, cjson.encode(extras)
   return require("dispatch/submit")({ run }, false, true)["0"]
 end
 

@@ -1,4 +1,4 @@
--- Where workflow runs meet the engine. A step's job names its run in `x.run`. The script that ends the
+-- Where workflow runs meet the engine. A step's job names its run in `extras.run`. The script that ends the
 -- job also leaves the outcome with the run and marks the run as due, so no crash can come between them.
 --
 -- Due runs are filed by the id of the key that seals their values ("" for none), so that only a
@@ -38,11 +38,11 @@ end
 
 -- `how` is the job's last state, or "deleted".
 local function ended(job, how)
-  local x, result = require("jobs/records").extras(job), nil
-  local id, ending = x.run, { how = how, error = x.error, retries = job.retries, at = context.now }
-  x.run = nil
-  if how == "complete" and x.result_blob then
-    local blob = prefix .. KEY.blob .. x.result_blob
+  local extras, result = require("jobs/records").edit(job), nil
+  local id, ending = extras.run, { how = how, error = extras.error, retries = job.retries, at = context.now }
+  extras.run = nil
+  if how == "complete" and extras.result_blob then
+    local blob = prefix .. KEY.blob .. extras.result_blob
     if redis.call("STRLEN", blob) > MAX_OUTPUT then ending.how = "oversized" else result = redis.call("GET", blob) end
   elseif how == "complete" and job.returned then
     result = require("jobs/records").fetch(KEY.results, { job.seq })[1]
