@@ -83,7 +83,7 @@ class Keyring:
             if key_id in keys:
                 raise InvalidRequest(f"encryption key {position} repeats the id of an earlier key")
             try:
-                keys[key_id] = base64.b64decode(encoded, altchars=b"-_", validate=True)
+                keys[key_id] = base64.b64decode(encoded.replace("-", "+").replace("_", "/"), validate=True)
             except ValueError:
                 raise InvalidRequest(f"encryption key {position} is not valid base64") from None
         return cls(keys)

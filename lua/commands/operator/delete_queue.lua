@@ -15,10 +15,10 @@ return require("runtime/idempotency")(function()
     context.refuse("NOT_FOUND", "queue not found: " .. queue)
   elseif queues.is_served(queue) then
     context.refuse("WRONG_STATE", "a worker or a webhook still serves queue " .. queue .. "; stop it first")
-  elseif context.request.check then
-    return nil
   elseif context.migrating then
     context.refuse("WRONG_STATE", "the namespace is being upgraded; run 'flexiq-redis reap' to finish that first")
+  elseif context.request.check then
+    return nil
   elseif not queues.is_empty(queue) then
     context.refuse("WRONG_STATE", "queue " .. queue .. " still has jobs; 'queues delete --with-jobs' deletes all but "
       .. "those that are running or that another job needs")
