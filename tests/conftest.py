@@ -16,8 +16,9 @@ from tests.support.invariants import check_invariants  # noqa: E402
 
 
 def pytest_configure():
-    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    # A shell's background job ignores Ctrl-C, and nohup ignores SIGHUP. The commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -245,7 +245,7 @@ def test_memory_gives_the_answers_that_redis_gives(queue, start_worker, journal,
 
     def run():
         start_worker(concurrency=1)
-        wait_for(lambda: not any(getattr(queue.stats(), state) for state in ("pending", "running", "failed")))
+        wait_for(lambda: not (counts := queue.stats()).pending + counts.running + counts.failed)
 
     assert start_worker(burst=True).wait() == 0  # which registers the tasks and their aliases
     assert offline == Scene().play(script, run, journal)
