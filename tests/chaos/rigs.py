@@ -8,6 +8,8 @@ import threading
 import time
 from contextlib import suppress
 
+from redis import BusyLoadingError
+
 from flexiq_redis import Queue, Retention
 from tests.chaos.load import HEAVY_QUEUE, Load
 from tests.support.proxy import Proxy
@@ -176,7 +178,12 @@ class Failover(Rig):
 
     def _rejoin(self, old):
         """Sentinel would see to this too, but later."""
-        ask(old, "REPLICAOF", HOST, self.server.primary().port)
+
+        def told():
+            with suppress(BusyLoadingError):
+                return ask(old, "REPLICAOF", HOST, self.server.primary().port)
+
+        wait_for(told, 120)
         wait_until_copied(self.server.primary(), old)
 
 
