@@ -67,10 +67,9 @@ end
 function steps.sweep()
   local oldest = redis.call("ZRANGE", prefix .. KEY.runs .. "ended", 0, 0)
   if not oldest[1] then return false end
-  local stored = redis.call("HMGET", KEYS[1], "retention", "run_bytes")
-  local retention, bytes = stored[1] and cjson.decode(stored[1]) or {}, tonumber(stored[2])
-  local budget = context.meta.budget > 0 and context.meta.budget or retention.budget or 268435456
-  local cutoff = context.now - (retention.ttl or 86400000)
+  local setting, bytes = require("jobs/retention").setting, tonumber(redis.call("HGET", KEYS[1], "run_bytes"))
+  local budget = context.meta.budget > 0 and context.meta.budget or setting(nil, "budget")
+  local cutoff = context.now - setting(nil, "ttl")
   for _ = 1, 100 do
     local id = oldest[1]
     local run = id and redis.call("HMGET", steps.key(id), "finished", "size")
