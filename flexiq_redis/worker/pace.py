@@ -53,16 +53,20 @@ class Pacing:
         """One stall counts for little."""
         self._round_trip += (min(seconds, 3 * self._round_trip) - self._round_trip) / 8
 
+    def _horizon(self) -> float:
+        """How many seconds of work keep the slots busy until Redis has answered again."""
+        return _AHEAD_SECONDS + 3 * self._round_trip
+
     def ahead(self) -> int:
         """How many jobs may be held beyond the slots."""
-        return min(MAX_AHEAD, int(self.rate * (_AHEAD_SECONDS + 3 * self._round_trip)))
+        return min(MAX_AHEAD, int(self.rate * self._horizon()))
 
     def costs(self, ahead: int) -> dict[str, float]:
         """By task, where it is less than 1."""
         if not ahead:
             return {}
         least = self._slots / (self._slots + ahead)
-        wait = min(_MAX_WAIT_SECONDS, _AHEAD_SECONDS + 3 * self._round_trip)
+        wait = min(_MAX_WAIT_SECONDS, self._horizon())
         return {
             task: max(least, pace.mean / (pace.mean + wait))
             for task, pace in self.paces.items()
